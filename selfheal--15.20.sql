@@ -1,0 +1,17 @@
+\echo Use "CREATE EXTENSION selfheal" to load this file. \quit
+
+DO $$
+BEGIN
+    IF pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.<>) 'UTF8' THEN
+        RAISE EXCEPTION 'selfheal needs a UTF8 database, and this one is %',
+            pg_catalog.getdatabaseencoding()
+            USING ERRCODE = 'feature_not_supported',
+                  HINT = 'Create the database with ENCODING ''UTF8''.';
+    END IF;
+END
+$$;
+
+CREATE SCHEMA selfheal;
+COMMENT ON SCHEMA selfheal IS 'Tables, views and internal functions of the selfheal extension.';
+GRANT USAGE ON SCHEMA selfheal TO PUBLIC;
+
