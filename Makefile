@@ -1,16 +1,16 @@
 EXTENSION = selfheal
-VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" selfheal.control)
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" selfheal.control)
 
 MODULE_big = selfheal
 SOURCES = $(sort $(wildcard src/*.c src/*/*.c))
 OBJS = $(SOURCES:.c=.o)
-DATA_built = selfheal--$(VERSION).sql
+DATA_built = selfheal--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --load-extension=selfheal
 
-PG_CPPFLAGS = -Isrc -DSELFHEAL_VERSION='"$(VERSION)"' \
+PG_CPPFLAGS = -Isrc -DSELFHEAL_VERSION='"$(EXTVERSION)"' \
 	-DPGDLLEXPORT='__attribute__((visibility("default")))'
 PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden -MMD -MP
 SHLIB_LINK = -lpcre2-8 -lcurl -ljansson -lm
@@ -23,5 +23,5 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
-selfheal--$(VERSION).sql: $(sort $(wildcard src/install/*.sql))
+selfheal--$(EXTVERSION).sql: $(sort $(wildcard src/install/*.sql))
 	cat $^ > $@
