@@ -3,25 +3,69 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" selfheal.contr
 
 MODULE_big = selfheal
 SOURCES = $(sort $(wildcard src/*.c src/*/*.c))
-OBJS = $(SOURCES:.c=.o)
+SCRIPT_PARTS = $(sort $(wildcard src/install/*.sql))
 DATA_built = selfheal--$(EXTVERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d)
+DATA = $(wildcard upgrades/selfheal--*--*.sql)
+EXTRA_CLEAN = build
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --load-extension=selfheal
+ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
+ISOLATION_OPTS = $(REGRESS_OPTS)
 
 PG_CPPFLAGS = -Isrc -DSELFHEAL_VERSION='"$(EXTVERSION)"' \
 	-DPGDLLEXPORT='__attribute__((visibility("default")))'
-PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden -MMD -MP
 SHLIB_LINK = -lpcre2-8 -lcurl -ljansson -lm
 
 # Bitcode for the server's JIT would need clang, and nothing here is small enough to inline.
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
+
+# Each server and set of flags has its own objects, so that switching never links stale ones.
+FLAVOUR := $(firstword $(shell { $(PG_CONFIG); echo $(EXTVERSION) $(origin CC) \
+	'$(subst ','\'',$(CC) $(CFLAGS) $(COPT) $(PG_CFLAGS) $(SANITIZE))'; } 2>/dev/null | cksum))
+OBJS = $(SOURCES:src/%.c=build/$(FLAVOUR)/%.o)
+
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
-selfheal--$(EXTVERSION).sql: $(sort $(wildcard src/install/*.sql))
-	cat $^ > $@
+# A relocatable PostgreSQL, such as conda's, may name a compiler that this machine lacks,
+# and a warning that only the newest ones know.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+endif
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+
+override CFLAGS += -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden
+
+build/$(FLAVOUR)/%.o: src/%.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+# Rewritten only when the list of inputs changes, which file times alone would not show.
+build/inputs: FORCE
+	@mkdir -p $(@D)
+	@echo $(OBJS) $(SCRIPT_PARTS) | cmp -s - $@ || echo $(OBJS) $(SCRIPT_PARTS) > $@
+
+$(shlib): build/inputs
+
+$(DATA_built): $(SCRIPT_PARTS) build/inputs
+	cat $(SCRIPT_PARTS) > $@
+
+HARNESS = PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test python3 -m harness
+
+regress: all
+	@$(HARNESS) regress $(REGRESS)
+
+isolation: all
+	@$(HARNESS) isolation $(ISOLATION)
+
+pytest: all
+	@PG_CONFIG='$(PG_CONFIG)' scripts/venv pytest $(ARGS)
+
+psql: all
+	@$(HARNESS) psql $(ARGS)
+
+.PHONY: FORCE regress isolation pytest psql
