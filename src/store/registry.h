@@ -1,0 +1,23 @@
+/* Each backend's cache of registered schemas. */
+#pragma once
+
+#include "store/contract.h"
+
+/*
+ * The contract of "name" or "name@version", or an error with a hint. It is checked against the
+ * tables once per client statement, and stays alive until registry_release() or an error.
+ * Calls nest, and each is paired with a release.
+ */
+extern Contract *registry_acquire(const char *schema_id);
+extern void registry_release(void);
+
+/* The same for a function that is called per row: *memo, at first NULL, saves the look-up. */
+extern Contract *registry_acquire_at(void **memo, MemoryContext memo_context, JValue schema_id);
+
+/* Has the next look-up check the tables again, as a new statement would. */
+extern void registry_recheck(void);
+
+/* The setting selfheal.schema, else the only registered schema, else an error with a hint. */
+extern const char *registry_default_schema(void);
+
+extern void registry_init(void);
