@@ -31,16 +31,21 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
-# A relocatable PostgreSQL, such as conda's, may name a compiler that this machine lacks,
-# and a warning that only the newest ones know.
+# conda's PostgreSQL records the toolchain that built it: a compiler that may be absent here, a
+# warning that only the newest ones know, and a header that glibc has dropped.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
 endif
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CPPFLAGS += -idirafter build/include
+
+build/include/xlocale.h:
+	@mkdir -p $(@D)
+	@echo '#include <locale.h>' > $@
 
 override CFLAGS += -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden
 
-build/$(FLAVOUR)/%.o: src/%.c Makefile
+build/$(FLAVOUR)/%.o: src/%.c Makefile | build/include/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
 

@@ -119,6 +119,26 @@ class Installation:
         run("chmod", "-R", "a+rX", self.directory)
         for name in ("bindir", "sharedir", "pkglibdir"):
             _link_missing(Path(self.config(name)), self._relocated(name))
+        if not self._finds_its_folders():
+            self._rewrite_paths(self.bindir / "postgres")
+            self._rewrite_paths(self.bindir / "pg_config")
+        if not self._finds_its_folders():
+            raise RuntimeError(f"the PostgreSQL of {self.pg_config} cannot be relocated")
+
+    def _finds_its_folders(self) -> bool:
+        return run(self.bindir / "pg_config", "--pkglibdir").strip() == str(self.pkglibdir)
+
+    def _rewrite_paths(self, program: Path) -> None:
+        """Relocate a copied program the way conda does.
+
+        conda writes its prefix over a long placeholder in each program. That defeats the search
+        relative to the executable, but leaves padding for a longer path.
+        """
+        image = program.read_bytes()
+        for name in ("sharedir", "pkglibdir"):
+            path = bytes(self._relocated(name)) + b"\0"
+            image = image.replace(self.config(name).encode().ljust(len(path), b"\0"), path)
+        program.write_bytes(image)
 
     def new_directory(self) -> Path:
         """An empty directory that only the server's user can enter."""
