@@ -102,9 +102,16 @@ CREATE TABLE selfheal.audit (
 );
 COMMENT ON TABLE selfheal.audit IS 'Who changed the state of what, when and why.';
 
-SELECT pg_catalog.pg_extension_config_dump(relation, '')
-FROM pg_catalog.unnest('{selfheal.policy, selfheal.schema_version, selfheal.business_check,
-    selfheal.term, selfheal.profile_part, selfheal.profile_part_id_seq, selfheal.mapping,
-    selfheal.mapping_mapping_id_seq, selfheal.revision, selfheal.revision_id_seq, selfheal.audit,
-    selfheal.audit_id_seq}'::pg_catalog.regclass[]) AS relation;
+SELECT pg_catalog.pg_extension_config_dump('selfheal.policy', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.schema_version', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.business_check', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.term', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.profile_part', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.profile_part_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.mapping', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.mapping_mapping_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.revision', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.revision_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.audit', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.audit_id_seq', '');
 

@@ -136,9 +136,15 @@ EXCEPTION WHEN feature_not_supported THEN
 END
 $$;
 
-SELECT pg_catalog.pg_extension_config_dump(relation, '')
-FROM pg_catalog.unnest('{selfheal.record_group, selfheal.record_group_id_seq, selfheal.record_id,
-    selfheal.log_entry, selfheal.original_batch, selfheal.original_batch_id_seq,
-    selfheal.held_record, selfheal.drift_sample, selfheal.drift, selfheal.drift_drift_id_seq,
-    selfheal.clean_tally}'::pg_catalog.regclass[]) AS relation;
+SELECT pg_catalog.pg_extension_config_dump('selfheal.record_group', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.record_group_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.record_id', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.log_entry', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.original_batch', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.original_batch_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.held_record', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.drift_sample', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.drift', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.drift_drift_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.clean_tally', '');
 
