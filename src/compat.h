@@ -17,3 +17,23 @@
 
 /* Use inside ereport(). The statement and COPY's context line would put values in the log. */
 #define errhidevalues() (errhidestmt(true), errhidecontext(true))
+
+#if PG_VERSION_NUM >= 160000
+#define insert_index_tuples(target, row, executor)                                                 \
+    ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL, false)
+#define function_aclcheck(function, role)                                                          \
+    object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#else
+#define insert_index_tuples(target, row, executor)                                                 \
+    ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
+#define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#endif
+
+/* The parameters of ExecutorRun_hook that follow the query and the direction. */
+#if PG_VERSION_NUM >= 180000
+#define EXECUTOR_RUN_PARAMETERS uint64 count
+#define EXECUTOR_RUN_ARGUMENTS count
+#else
+#define EXECUTOR_RUN_PARAMETERS uint64 count, bool execute_once
+#define EXECUTOR_RUN_ARGUMENTS count, execute_once
+#endif

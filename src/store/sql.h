@@ -13,6 +13,7 @@ typedef struct SqlArg {
 } SqlArg;
 
 /* Pointers may be NULL, for an SQL NULL. */
+extern SqlArg arg_pointer(Oid type, const void *value);
 extern SqlArg arg_text(const char *string);
 extern SqlArg arg_jsonb(const Jsonb *document);
 extern SqlArg arg_int(int64 number);
@@ -65,4 +66,6 @@ typedef struct RoleSwitch {
 } RoleSwitch;
 
 extern RoleSwitch role_enter(Oid role);
+/* Changes a setting until role_leave(). */
+extern void role_set(const char *setting, const char *value);
 extern void role_leave(RoleSwitch previous);

@@ -1,0 +1,336 @@
+/* Runs selfheal's own SQL: as the extension's owner, with a safe search_path and cached plans. */
+#include "compat.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "store/sql.h"
+
+typedef struct CachedStatement {
+    const char *query;
+    SPIPlanPtr plan;
+} CachedStatement;
+
+SqlArg
+arg_pointer(Oid type, const void *value)
+{
+    return (SqlArg){type, PointerGetDatum(value), value == NULL};
+}
+
+SqlArg
+arg_text(const char *string)
+{
+    return arg_pointer(TEXTOID, string ? cstring_to_text(string) : NULL);
+}
+
+SqlArg
+arg_jsonb(const Jsonb *document)
+{
+    return arg_pointer(JSONBOID, document);
+}
+
+SqlArg
+arg_int(int64 number)
+{
+    return (SqlArg){INT8OID, Int64GetDatum(number), false};
+}
+
+SqlArg
+arg_bool(bool truth)
+{
+    return (SqlArg){BOOLOID, BoolGetDatum(truth), false};
+}
+
+SqlArg
+arg_time(TimestampTz time)
+{
+    return (SqlArg){TIMESTAMPTZOID, TimestampTzGetDatum(time), false};
+}
+
+SqlArg
+arg_texts(const List *strings)
+{
+    Datum *items = palloc(sizeof(Datum) * list_length(strings));
+
+    for (int i = 0; i < list_length(strings); i++)
+        items[i] = CStringGetTextDatum(list_nth(strings, i));
+    return arg_pointer(TEXTARRAYOID, construct_array(items, list_length(strings), TEXTOID, -1,
+                                                     false, TYPALIGN_INT));
+}
+
+SqlArg
+arg_ints(const int64 *numbers, int count)
+{
+    Datum *items = palloc(sizeof(Datum) * count);
+
+    for (int i = 0; i < count; i++)
+        items[i] = Int64GetDatum(numbers[i]);
+    return arg_pointer(INT8ARRAYOID, construct_array(items, count, INT8OID, sizeof(int64),
+                                                     FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+static void
+raise_not_installed(void)
+{
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+            errmsg("extension \"selfheal\" is not installed in this database"),
+            errhint("Run CREATE EXTENSION selfheal."));
+}
+
+/* Also refuses tables that another version of the library made. */
+static Oid
+extension_owner(void)
+{
+    Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+    ScanKeyData key;
+    bool is_null;
+
+    ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+                CStringGetDatum("selfheal"));
+
+    SysScanDesc scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+    HeapTuple tuple = systable_getnext(scan);
+
+    if (!HeapTupleIsValid(tuple))
+        raise_not_installed();
+
+    Oid owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
+    char *version = TextDatumGetCString(
+        heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(catalog), &is_null));
+
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    if (!creating_extension && strcmp(version, SELFHEAL_VERSION) != 0)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the selfheal library is version %s, but this database has version %s",
+                       SELFHEAL_VERSION, version),
+                errhint("Run ALTER EXTENSION selfheal UPDATE. If the library is the older one, "
+                        "install the newer package and restart the server."));
+    return owner;
+}
+
+static RoleSwitch
+switch_role(Oid role, int restrictions)
+{
+    RoleSwitch previous;
+
+    GetUserIdAndSecContext(&previous.user, &previous.security_context);
+    SetUserIdAndSecContext(role,
+                           previous.security_context | SECURITY_LOCAL_USERID_CHANGE | restrictions);
+    previous.guc_level = NewGUCNestLevel();
+    return previous;
+}
+
+RoleSwitch
+role_enter(Oid role)
+{
+    return switch_role(role, SECURITY_RESTRICTED_OPERATION);
+}
+
+void
+role_leave(RoleSwitch previous)
+{
+    AtEOXact_GUC(false, previous.guc_level);
+    SetUserIdAndSecContext(previous.user, previous.security_context);
+}
+
+void
+role_set(const char *setting, const char *value)
+{
+    set_config_option(setting, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+static SPIPlanPtr
+plan_for(const char *query, const SqlArg *args, int arg_count)
+{
+    static HTAB *statements;
+
+    if (statements == NULL) {
+        HASHCTL control = {.keysize = sizeof(const char *), .entrysize = sizeof(CachedStatement)};
+
+        statements = hash_create("selfheal plans", 64, &control, HASH_ELEM | HASH_BLOBS);
+    }
+
+    CachedStatement *statement = hash_search(statements, &query, HASH_FIND, NULL);
+
+    if (statement != NULL)
+        return statement->plan;
+
+    Oid *types = palloc(sizeof(Oid) * arg_count);
+
+    for (int i = 0; i < arg_count; i++)
+        types[i] = args[i].type;
+
+    SPIPlanPtr plan = SPI_prepare(query, arg_count, types);
+
+    if (plan == NULL || SPI_keepplan(plan) != 0)
+        elog(ERROR, "could not prepare a statement: %s", SPI_result_code_string(SPI_result));
+    statement = hash_search(statements, &query, HASH_ENTER, NULL);
+    statement->plan = plan;
+    return plan;
+}
+
+static SqlRows
+copy_result(MemoryContext destination)
+{
+    SqlRows rows = {.count = (int) SPI_processed};
+
+    if (SPI_tuptable == NULL)
+        return rows;
+
+    MemoryContext previous = MemoryContextSwitchTo(destination);
+    TupleDesc columns = SPI_tuptable->tupdesc;
+
+    rows.width = columns->natts;
+    rows.values = palloc(sizeof(Datum) * rows.count * rows.width);
+    rows.nulls = palloc(sizeof(bool) * rows.count * rows.width);
+    for (int row = 0; row < rows.count; row++) {
+        Datum *values = rows.values + (size_t) row * rows.width;
+        bool *nulls = rows.nulls + (size_t) row * rows.width;
+
+        heap_deform_tuple(SPI_tuptable->vals[row], columns, values, nulls);
+        for (int i = 0; i < rows.width; i++) {
+            Form_pg_attribute column = TupleDescAttr(columns, i);
+
+            if (nulls[i])
+                continue;
+            values[i] = column->attlen == -1
+                            ? PointerGetDatum(PG_DETOAST_DATUM_COPY(values[i]))
+                            : datumCopy(values[i], column->attbyval, column->attlen);
+        }
+    }
+    MemoryContextSwitchTo(previous);
+    return rows;
+}
+
+SqlRows
+sql_execute(const char *query, bool read_only, const SqlArg *args, int arg_count)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    bool needs_snapshot = !ActiveSnapshotSet();
+    RoleSwitch previous = switch_role(extension_owner(), 0);
+
+    role_set("search_path", "pg_catalog, pg_temp");
+    /* Compiling would take longer than any of our statements. */
+    role_set("jit", "off");
+    if (needs_snapshot)
+        PushActiveSnapshot(GetTransactionSnapshot());
+    SPI_connect();
+
+    Datum *values = palloc(sizeof(Datum) * arg_count);
+    char *nulls = palloc(arg_count);
+
+    for (int i = 0; i < arg_count; i++) {
+        values[i] = args[i].value;
+        nulls[i] = args[i].is_null ? 'n' : ' ';
+    }
+
+    int status = SPI_execute_plan(plan_for(query, args, arg_count), values, nulls, read_only, 0);
+
+    if (status < 0)
+        elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
+
+    SqlRows rows = copy_result(caller);
+
+    SPI_finish();
+    if (needs_snapshot)
+        PopActiveSnapshot();
+    role_leave(previous);
+    return rows;
+}
+
+bool
+sql_is_null(SqlRows rows, int row, int column)
+{
+    return row >= rows.count || rows.nulls[(size_t) row * rows.width + column];
+}
+
+Datum
+sql_datum(SqlRows rows, int row, int column)
+{
+    return sql_is_null(rows, row, column) ? 0 : rows.values[(size_t) row * rows.width + column];
+}
+
+char *
+sql_text(SqlRows rows, int row, int column)
+{
+    return sql_is_null(rows, row, column) ? NULL
+                                          : TextDatumGetCString(sql_datum(rows, row, column));
+}
+
+Jsonb *
+sql_jsonb(SqlRows rows, int row, int column)
+{
+    return (Jsonb *) DatumGetPointer(sql_datum(rows, row, column));
+}
+
+int64
+sql_int(SqlRows rows, int row, int column)
+{
+    return sql_is_null(rows, row, column) ? 0 : DatumGetInt64(sql_datum(rows, row, column));
+}
+
+bool
+sql_bool(SqlRows rows, int row, int column)
+{
+    return DatumGetBool(sql_datum(rows, row, column));
+}
+
+List *
+sql_texts(SqlRows rows, int row, int column)
+{
+    List *strings = NIL;
+    Datum *items;
+    bool *nulls;
+    int count;
+
+    if (sql_is_null(rows, row, column))
+        return NIL;
+    deconstruct_array(DatumGetArrayTypeP(sql_datum(rows, row, column)), TEXTOID, -1, false,
+                      TYPALIGN_INT, &items, &nulls, &count);
+    for (int i = 0; i < count; i++)
+        strings = lappend(strings, nulls[i] ? NULL : TextDatumGetCString(items[i]));
+    return strings;
+}
+
+bool
+extension_is_installed(void)
+{
+    return OidIsValid(get_extension_oid("selfheal", true));
+}
+
+Oid
+own_relation(const char *name)
+{
+    Oid relation = get_relname_relid(name, get_namespace_oid("selfheal", true));
+
+    if (!OidIsValid(relation)) {
+        extension_owner();
+        elog(ERROR, "relation \"selfheal.%s\" is missing", name);
+    }
+    return relation;
+}
+
+const char *
+current_actor(void)
+{
+    if (MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "selfheal") == 0)
+        return "selfheal worker";
+    return GetUserNameFromId(GetOuterUserId(), false);
+}
