@@ -24,11 +24,16 @@ PG_CONFIG ?= pg_config
 
 # Each server and set of flags has its own objects, so that switching never links stale ones.
 FLAVOUR := $(firstword $(shell { $(PG_CONFIG); echo $(EXTVERSION) $(origin CC) \
-	'$(subst ','\'',$(CC) $(CFLAGS) $(COPT) $(PG_CFLAGS) $(SANITIZE))'; } 2>/dev/null | cksum))
+	'$(subst ','\'',$(CC) $(CFLAGS) $(COPT) $(PG_CFLAGS) $(SANITIZE) $(STRICT))'; } 2>/dev/null | cksum))
 OBJS = $(SOURCES:src/%.c=build/$(FLAVOUR)/%.o)
 
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifeq ($(PGXS),)
+all install:
+	@echo "$(PG_CONFIG) is missing or has no PGXS. Run 'make setup', or set PG_CONFIG." >&2; exit 1
+else
 include $(PGXS)
+endif
 -include $(OBJS:.o=.d)
 
 # conda's PostgreSQL records the toolchain that built it: a compiler that may be absent here, a
@@ -45,6 +50,16 @@ build/include/xlocale.h:
 
 override CFLAGS += -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden
 
+STRICT_FLAGS = -Wall -Wextra -Werror -isystem $(includedir_server)
+ifdef STRICT
+override CFLAGS += $(STRICT_FLAGS)
+endif
+
+ifdef SANITIZE
+override CFLAGS += -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+export SELFHEAL_SANITIZER_RUNTIME := $(shell $(CC) -print-file-name=libasan.so)
+endif
+
 build/$(FLAVOUR)/%.o: src/%.c Makefile | build/include/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
@@ -56,21 +71,15 @@ build/inputs: FORCE
 
 $(shlib): build/inputs
 
+ifneq ($(PGXS),)
+all: check-imports
+endif
+check-imports: $(shlib)
+	@scripts/check-imports $(shlib)
+
 $(DATA_built): $(SCRIPT_PARTS) build/inputs
 	cat $(SCRIPT_PARTS) > $@
 
-HARNESS = PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test python3 -m harness
+.PHONY: FORCE check-imports
 
-regress: all
-	@$(HARNESS) regress $(REGRESS)
-
-isolation: all
-	@$(HARNESS) isolation $(ISOLATION)
-
-pytest: all
-	@PG_CONFIG='$(PG_CONFIG)' scripts/venv pytest $(ARGS)
-
-psql: all
-	@$(HARNESS) psql $(ARGS)
-
-.PHONY: FORCE regress isolation pytest psql
+include scripts/tasks.mk

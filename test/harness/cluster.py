@@ -1,5 +1,6 @@
 """A throwaway cluster, reached through a Unix socket in a private directory."""
 
+import re
 import shutil
 import signal
 import socket
@@ -9,7 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.installation import Installation, as_server_user, clean_environment, run
+from harness.installation import (
+    Installation,
+    as_server_user,
+    clean_environment,
+    run,
+    server_environment,
+)
 from harness.waiting import wait_until
 
 DEFAULT_SETTINGS = {
@@ -21,6 +28,9 @@ DEFAULT_SETTINGS = {
     "log_checkpoints": "off",
 }
 SHUTDOWN_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+
+# Tests kill processes on purpose, but never with SIGILL, SIGABRT, SIGBUS, SIGFPE or SIGSEGV.
+FAULT = re.compile(r"ERROR: AddressSanitizer|: runtime error: |terminated by signal (4|6|7|8|11):")
 
 
 def _free_port() -> int:
@@ -103,7 +113,7 @@ class Cluster:
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
-                env=clean_environment() | {"HOME": self.host} | self.server_env,
+                env=server_environment() | {"HOME": self.host} | self.server_env,
                 start_new_session=True,  # Ctrl-C in psql is not meant for the server.
                 **as_server_user(),
             )
@@ -175,8 +185,13 @@ class Cluster:
         return self.run("psql", *options, dbname=dbname, input=script).rstrip("\n")
 
     def close(self) -> None:
+        """Remove the cluster. A fault in any of its processes raises, noticed by a test or not."""
         self.stop("immediate")
+        log = self.log() if self.log_path.exists() else ""
         shutil.rmtree(self.directory, ignore_errors=True)
+        if fault := FAULT.search(log):
+            start = log.rfind("\n", 0, fault.start()) + 1
+            raise RuntimeError(f"a server process crashed:\n{log[start : start + 6000]}")
 
     def __enter__(self) -> "Cluster":
         try:

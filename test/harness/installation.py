@@ -22,11 +22,28 @@ ROOT = Path(__file__).resolve().parents[2]
 # PostgreSQL refuses to run as root.
 SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
+# Not TMPDIR, which may be private to the caller, or too long for a socket's path.
+TEMPORARY = os.environ.get("SELFHEAL_TMPDIR", "/tmp")
+
+# Set by `make SANITIZE=1`. The server is not instrumented, so the runtime has to be preloaded.
+SANITIZER_RUNTIME = os.environ.get("SELFHEAL_SANITIZER_RUNTIME")
+
 
 def clean_environment() -> dict[str, str]:
     """The caller's environment without what would steer a client or server elsewhere."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PG", "PSQL", "LC_"))}
     return kept | {"LANG": "C.UTF-8", "LANGUAGE": "C"}
+
+
+def server_environment() -> dict[str, str]:
+    if not SANITIZER_RUNTIME:
+        return clean_environment()
+    return clean_environment() | {
+        "LD_PRELOAD": SANITIZER_RUNTIME,
+        # The server frees nothing at exit, and measures its stack by the addresses of locals.
+        "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0:detect_stack_use_after_return=0",
+        "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
+    }
 
 
 def as_server_user() -> dict[str, Any]:
@@ -87,7 +104,8 @@ class Installation:
     ) -> None:
         self.pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
         self.major = int(re.findall(r"\d+", self.config("version"))[0])
-        self.directory = Path(tempfile.mkdtemp(prefix="selfheal-")).resolve()
+        self.sanitized = bool(SANITIZER_RUNTIME)
+        self.directory = Path(tempfile.mkdtemp(prefix="selfheal-", dir=TEMPORARY)).resolve()
         self._tree = self.directory / "tree"
         self.bindir, self.sharedir, self.pkglibdir = (
             self._relocated(name) for name in ("bindir", "sharedir", "pkglibdir")
@@ -154,6 +172,7 @@ class Installation:
     def run_as_server(self, program: str, *arguments: str | Path, **options: Any) -> str:
         """Run one of PostgreSQL's programs as the owner of the clusters."""
         options.setdefault("cwd", self.directory)
+        options.setdefault("env", server_environment())
         return run(self.bindir / program, *arguments, **as_server_user(), **options)
 
     @cached_property
