@@ -37,3 +37,11 @@
 #define EXECUTOR_RUN_PARAMETERS uint64 count, bool execute_once
 #define EXECUTOR_RUN_ARGUMENTS count, execute_once
 #endif
+
+#if PG_VERSION_NUM >= 180000
+#define index_begin_plain_scan(table, index, snapshot, key_count)                                  \
+    index_beginscan(table, index, snapshot, NULL, key_count, 0)
+#else
+#define index_begin_plain_scan(table, index, snapshot, key_count)                                  \
+    index_beginscan(table, index, snapshot, key_count, 0)
+#endif
