@@ -1,0 +1,269 @@
+/* Backslash escapes of JSON, Python and JavaScript, and backslashes that are not escapes. */
+#include "compat.h"
+
+#include "miscadmin.h"
+
+#include "json/parse_chars.h"
+#include "json/parse_escape.h"
+#include "json/parse_string.h"
+
+#define REPLACEMENT_CHARACTER 0xFFFD
+#define LAST_CODE_POINT 0x10FFFF
+
+typedef enum EscapeKind {
+    ESCAPE_INVALID, /* the backslash is text */
+    ESCAPE_UNCLEAR, /* it may be text, or languages differ on its meaning */
+    ESCAPE_JSON,
+    ESCAPE_QUOTE, /* \' and \` */
+    ESCAPE_SCRIPT,
+    ESCAPE_BYTE, /* \xe9: a character or a byte */
+    ESCAPE_LINE_JOIN
+} EscapeKind;
+
+typedef struct Escape {
+    EscapeKind kind;
+    int length;
+    pg_wchar value;
+} Escape;
+
+static inline bool
+read_digits(const char *at, const char *end, int count, int radix, pg_wchar *value)
+{
+    if (end - at < count)
+        return false;
+    *value = 0;
+    for (int i = 0; i < count; i++) {
+        if (digit_value(at[i]) >= radix)
+            return false;
+        *value = *value * radix + digit_value(at[i]);
+    }
+    return true;
+}
+
+static inline Escape
+json_escape(const char *at, const char *end)
+{
+    pg_wchar high;
+    pg_wchar low;
+
+    switch (at + 1 < end ? at[1] : '\0') {
+    case '"':
+    case '\\':
+    case '/':
+        return (Escape){ESCAPE_JSON, 2, at[1]};
+    case 'b':
+        return (Escape){ESCAPE_JSON, 2, '\b'};
+    case 'f':
+        return (Escape){ESCAPE_JSON, 2, '\f'};
+    case 'n':
+        return (Escape){ESCAPE_JSON, 2, '\n'};
+    case 'r':
+        return (Escape){ESCAPE_JSON, 2, '\r'};
+    case 't':
+        return (Escape){ESCAPE_JSON, 2, '\t'};
+    case 'u':
+        if (!read_digits(at + 2, end, 4, 16, &high))
+            break;
+        if (is_utf16_surrogate_first(high) && end - at >= 12 && at[6] == '\\' && at[7] == 'u' &&
+            read_digits(at + 8, end, 4, 16, &low) && is_utf16_surrogate_second(low))
+            return (Escape){ESCAPE_JSON, 12, surrogate_pair_to_codepoint(high, low)};
+        return (Escape){ESCAPE_JSON, 6, high};
+    default:
+        break;
+    }
+    return (Escape){ESCAPE_INVALID, 1, '\\'};
+}
+
+static Escape
+hex_escape(const char *at, const char *end)
+{
+    pg_wchar value;
+
+    if (at[1] == 'x' && read_digits(at + 2, end, 2, 16, &value))
+        return (Escape){ESCAPE_BYTE, 4, value};
+    if (at[1] == 'U' && read_digits(at + 2, end, 8, 16, &value) && value <= LAST_CODE_POINT)
+        return (Escape){ESCAPE_SCRIPT, 10, value};
+    return (Escape){ESCAPE_INVALID, 1, '\\'};
+}
+
+/*
+ * Escapes that Python reads but never prints. People write 'CORP\admin', 'logs\2024' and the
+ * group reference '\1' more often than they mean a control character there.
+ */
+static Escape
+handwritten_escape(const char *at, const char *end)
+{
+    char next = end - at > 2 ? at[2] : '\0';
+    pg_wchar value;
+
+    if (at[1] == 'a' || at[1] == 'v')
+        return (Escape){is_letter(next) ? ESCAPE_UNCLEAR : ESCAPE_SCRIPT, 2,
+                        at[1] == 'a' ? '\a' : '\v'};
+    if (at[1] == '0' && !is_digit(next))
+        return (Escape){ESCAPE_SCRIPT, 2, 0};
+    if (read_digits(at + 1, end, 3, 8, &value) && value <= 0xFF &&
+        (end - at == 4 || !is_digit(at[4])))
+        return (Escape){ESCAPE_BYTE, 4, value};
+    if (digit_value(at[1]) < 8 || (at[1] == 'N' && next == '{'))
+        return (Escape){ESCAPE_UNCLEAR, 1, '\\'};
+    return hex_escape(at, end);
+}
+
+static Escape
+other_escape(Parser *parser, const char *at, const char *end, Dialect dialect)
+{
+    if (at + 1 == end)
+        return (Escape){ESCAPE_INVALID, 1, '\\'};
+    if (at[1] == '\'' || (at[1] == '`' && peek(parser, end) == '`'))
+        return (Escape){ESCAPE_QUOTE, 2, at[1]};
+    if (is_newline(at[1]))
+        return (Escape){dialect == DIALECT_JSON ? ESCAPE_UNCLEAR : ESCAPE_LINE_JOIN,
+                        looking_at(parser, at + 1, "\r\n") ? 3 : 2, '\\'};
+    if (looking_at(parser, at + 1, "u{"))
+        return (Escape){ESCAPE_UNCLEAR, 1, '\\'};
+    if (dialect != DIALECT_JSON)
+        return handwritten_escape(at, end);
+    if (hex_escape(at, end).kind != ESCAPE_INVALID && parser->hex_escape == NULL)
+        parser->hex_escape = at;
+    return (Escape){ESCAPE_INVALID, 1, '\\'};
+}
+
+bool
+has_invalid_json_escape(const Parser *parser, const char *at, const char *end)
+{
+    while (at = memchr(at, '\\', end - at), at != NULL) {
+        Escape escape = json_escape(at, parser->end);
+
+        if (escape.kind == ESCAPE_INVALID && peek(parser, at + 1) != '\'')
+            return true;
+        at += Min(escape.length, end - at);
+    }
+    return false;
+}
+
+static char *
+append_character(Parser *parser, const char *at, pg_wchar c, char *out)
+{
+    if (c == 0 && parser->options.replace_nul) {
+        parser->fixes |= FIX_NUL_REPLACED;
+        c = REPLACEMENT_CHARACTER;
+    } else if (c == 0 || is_utf16_surrogate_first(c) || is_utf16_surrogate_second(c)) {
+        parser_reject(parser, at, CAUSE_UNREPRESENTABLE,
+                      c == 0 ? "jsonb cannot hold U+0000"
+                             : "jsonb cannot hold half of a surrogate pair");
+        return out;
+    }
+    if (c < 0x80) {
+        *out = (char) c;
+        return out + 1;
+    }
+    unicode_to_utf8(c, (unsigned char *) out);
+    return out + pg_utf_mblen((unsigned char *) out);
+}
+
+/* Reads byte escapes that together are one UTF-8 character. Returns their end, or NULL. */
+static const char *
+read_utf8_escapes(const char *at, const char *end, pg_wchar *character)
+{
+    unsigned char bytes[MAX_MULTIBYTE_CHAR_LEN];
+    int count = 0;
+
+    do {
+        if (end - at < 2 || *at != '\\')
+            return NULL;
+
+        Escape escape = handwritten_escape(at, end);
+
+        if (escape.kind != ESCAPE_BYTE)
+            return NULL;
+        bytes[count++] = escape.value;
+        at += escape.length;
+    } while (count < pg_utf_mblen(bytes) && count < MAX_MULTIBYTE_CHAR_LEN);
+    if (!pg_utf8_islegal(bytes, count))
+        return NULL;
+    *character = utf8_to_unicode(bytes);
+    return at;
+}
+
+/* '\xc3\xa9' is one character from Python 2 and two from Python 3; a prefix settles it. */
+static Escape
+settle_byte(const char *at, const char *end, Escape escape, Dialect dialect)
+{
+    pg_wchar character;
+    const char *after = read_utf8_escapes(at, end, &character);
+
+    if (dialect == DIALECT_BYTES && after != NULL)
+        return (Escape){ESCAPE_BYTE, (int) (after - at), character};
+    if (dialect == DIALECT_BYTES || (dialect == DIALECT_SCRIPT && after != NULL))
+        escape.kind = ESCAPE_UNCLEAR;
+    return escape;
+}
+
+static void
+push_literally(Parser *parser, const char *at, const char *end, Dialect dialect)
+{
+    if (memchr(at, '\0', end - at) != NULL)
+        parser_reject(parser, at, CAUSE_UNREPRESENTABLE, "jsonb cannot hold U+0000");
+    if (dialect == DIALECT_PATH) {
+        parser->fixes |= FIX_BAD_ESCAPE;
+        for (const char *c = at; c + 1 < end; c++)
+            if (c[0] == '\\' && c[1] == '\\')
+                parser_reject(parser, c, CAUSE_AMBIGUOUS,
+                              "a path has single and doubled backslashes");
+    }
+    tree_push(parser->tree, J_STRING, at, end - at, 0);
+}
+
+void
+push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dialect)
+{
+    if (dialect == DIALECT_RAW || dialect == DIALECT_PATH) {
+        push_literally(parser, at, end, dialect);
+        return;
+    }
+
+    /* Only the replacement of U+0000 is longer than what it replaces. */
+    char *string = tree_alloc(parser->tree, (end - at) * (parser->options.replace_nul ? 3 : 1));
+    char *out = string;
+    const char *invalid = NULL;
+    bool has_valid = false;
+
+    while (at < end) {
+        const char *special = skip_plain_text(at, end, '\\');
+
+        CHECK_FOR_INTERRUPTS();
+        memcpy(out, at, special - at);
+        out += special - at;
+        at = special;
+        if (at == end)
+            break;
+        if (*at != '\\') {
+            out = append_character(parser, at, *at, out);
+            at++;
+            continue;
+        }
+
+        Escape escape = json_escape(at, end);
+
+        if (escape.kind == ESCAPE_INVALID)
+            escape = other_escape(parser, at, end, dialect);
+        if (escape.kind == ESCAPE_BYTE && escape.value >= 0x80)
+            escape = settle_byte(at, end, escape, dialect);
+        if (escape.kind == ESCAPE_UNCLEAR)
+            parser_reject(parser, at, CAUSE_AMBIGUOUS, "a backslash can be read two ways");
+        if (escape.kind == ESCAPE_INVALID ||
+            (escape.kind == ESCAPE_QUOTE && dialect == DIALECT_JSON))
+            parser->fixes |= FIX_BAD_ESCAPE;
+        if (escape.kind != ESCAPE_INVALID)
+            has_valid = true;
+        else if (invalid == NULL)
+            invalid = at;
+        if (escape.kind != ESCAPE_LINE_JOIN)
+            out = append_character(parser, at, escape.value, out);
+        at += escape.length;
+    }
+    if (invalid != NULL && has_valid)
+        parser_reject(parser, invalid, CAUSE_AMBIGUOUS,
+                      "a string has both escapes and backslashes that are not escapes");
+    tree_push(parser->tree, J_STRING, string, out - string, 0);
+}

@@ -1,0 +1,9 @@
+/* Documents inside CSV quoting, backslash escaping, '…' or b'…'. */
+#pragma once
+
+#include "json/parse_state.h"
+
+extern bool starts_wrapped_document(const Parser *parser, const char *at);
+
+/* Returns the end of the wrapping, or NULL if that is unknown. */
+extern const char *read_wrapped_document(Parser *parser, const char *at, Reading *reading);

@@ -1,0 +1,105 @@
+/* heal_parse and heal_parse_all: syntax alone, with no schema and no tables. */
+#include "compat.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "json/parse.h"
+
+typedef enum ResultColumn {
+    COLUMN_VALUE,
+    COLUMN_CAUSE,
+    COLUMN_FIXES,
+    COLUMN_DETAIL,
+    COLUMN_LINE,
+    COLUMN_COLUMN,
+    RESULT_COLUMNS
+} ResultColumn;
+
+/* Kept between calls: the rows of one load mostly need the same fixes. */
+typedef struct CallCache {
+    MemoryContext context;
+    TupleDesc row_type;
+    uint32 fixes;
+    ArrayType *fix_names;
+} CallCache;
+
+static Datum
+fix_names(CallCache *cache, uint32 fixes)
+{
+    if (cache->fix_names == NULL || cache->fixes != fixes) {
+        Datum names[32];
+        int count = 0;
+
+        for (int bit = 0; parse_fix_name(bit) != NULL; bit++)
+            if (fixes & (1U << bit))
+                names[count++] = CStringGetTextDatum(parse_fix_name(bit));
+
+        MemoryContext caller = MemoryContextSwitchTo(cache->context);
+        ArrayType *array = construct_array(names, count, TEXTOID, -1, false, TYPALIGN_INT);
+
+        MemoryContextSwitchTo(caller);
+        if (cache->fix_names != NULL)
+            pfree(cache->fix_names);
+        cache->fix_names = array;
+        cache->fixes = fixes;
+    }
+    return PointerGetDatum(cache->fix_names);
+}
+
+static void
+fill_result_columns(CallCache *cache, const ParseResult *result, Datum *values, bool *nulls)
+{
+    bool refused = result->value == NULL;
+
+    values[COLUMN_VALUE] = PointerGetDatum(result->value);
+    values[COLUMN_CAUSE] = refused ? CStringGetTextDatum(result->cause) : 0;
+    values[COLUMN_FIXES] = fix_names(cache, result->fixes);
+    values[COLUMN_DETAIL] = refused ? CStringGetTextDatum(result->detail) : 0;
+    values[COLUMN_LINE] = Int32GetDatum(result->line);
+    values[COLUMN_COLUMN] = Int32GetDatum(result->column);
+    nulls[COLUMN_VALUE] = refused;
+    nulls[COLUMN_FIXES] = false;
+    nulls[COLUMN_CAUSE] = nulls[COLUMN_DETAIL] = !refused;
+    nulls[COLUMN_LINE] = nulls[COLUMN_COLUMN] = !refused;
+}
+
+static ParseOptions
+options_from_arguments(FunctionCallInfo fcinfo)
+{
+    return (ParseOptions){.replace_nul = PG_GETARG_BOOL(1), .nan_as_null = PG_GETARG_BOOL(2)};
+}
+
+static CallCache *
+call_cache(FunctionCallInfo fcinfo)
+{
+    if (fcinfo->flinfo->fn_extra == NULL) {
+        MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+        CallCache *cache = palloc0(sizeof(CallCache));
+
+        if (get_call_result_type(fcinfo, NULL, &cache->row_type) != TYPEFUNC_COMPOSITE)
+            elog(ERROR, "return type must be a row type");
+        cache->row_type = BlessTupleDesc(cache->row_type);
+        cache->context = CurrentMemoryContext;
+        MemoryContextSwitchTo(caller);
+        fcinfo->flinfo->fn_extra = cache;
+    }
+    return fcinfo->flinfo->fn_extra;
+}
+
+SQL_FUNCTION(heal_parse)
+{
+    CallCache *cache = call_cache(fcinfo);
+    text *raw = PG_GETARG_TEXT_PP(0);
+    ParseResult result;
+    Datum values[RESULT_COLUMNS];
+    bool nulls[RESULT_COLUMNS];
+
+    parse_document(VARDATA_ANY(raw), VARSIZE_ANY_EXHDR(raw), options_from_arguments(fcinfo),
+                   &result);
+    fill_result_columns(cache, &result, values, nulls);
+    return HeapTupleGetDatum(heap_form_tuple(cache->row_type, values, nulls));
+}
