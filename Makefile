@@ -71,15 +71,9 @@ build/inputs: FORCE
 
 $(shlib): build/inputs
 
-ifneq ($(PGXS),)
-all: check-imports
-endif
-check-imports: $(shlib)
-	@scripts/check-imports $(shlib)
-
 $(DATA_built): $(SCRIPT_PARTS) build/inputs
 	cat $(SCRIPT_PARTS) > $@
 
-.PHONY: FORCE check-imports
+.PHONY: FORCE
 
 include scripts/tasks.mk

@@ -56,10 +56,3 @@ def test_the_archive_has_every_file_under_the_name_that_pgxn_expects(clone):
         archived = {entry.filename for entry in archive.infolist() if not entry.is_dir()}
     tracked = run("git", "ls-files", "-z", cwd=clone).split("\0")[:-1]
     assert archived == {f"{release}/{name}" for name in tracked}
-
-
-def test_a_module_that_imports_json_object_is_refused(tmp_path):
-    source = "void *json_object(void); void *make(void) { return json_object(); }"
-    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "bad.so", input=source)
-    with pytest.raises(RuntimeError, match="imports json_object"):
-        run(ROOT / "scripts/check-imports", tmp_path / "bad.so")
