@@ -1,5 +1,8 @@
 \echo Use "CREATE EXTENSION selfheal" to load this file. \quit
 
+-- Nothing in the target schema may stand in for an operator or function that this script names.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 DO $$
 BEGIN
     IF pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.<>) 'UTF8' THEN
