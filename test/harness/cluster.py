@@ -15,7 +15,6 @@ from harness.installation import (
     as_server_user,
     clean_environment,
     run,
-    server_environment,
 )
 from harness.waiting import wait_until
 
@@ -113,7 +112,7 @@ class Cluster:
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
-                env=server_environment() | {"HOME": self.host} | self.server_env,
+                env=self.installation.server_env | {"HOME": self.host} | self.server_env,
                 start_new_session=True,  # Ctrl-C in psql is not meant for the server.
                 **as_server_user(),
             )

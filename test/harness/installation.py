@@ -35,11 +35,14 @@ def clean_environment() -> dict[str, str]:
     return kept | {"LANG": "C.UTF-8", "LANGUAGE": "C"}
 
 
-def server_environment() -> dict[str, str]:
-    if not SANITIZER_RUNTIME:
-        return clean_environment()
-    return clean_environment() | {
-        "LD_PRELOAD": SANITIZER_RUNTIME,
+def _sanitizer_environment(directory: Path) -> dict[str, str]:
+    # Left alone, the runtime starts at the first malloc. In Debian's server that is inside
+    # newlocale(), whose lock it then corrupts, and the process hangs. So start it first.
+    starter = directory / "start_asan.so"
+    source = "void __asan_init(void); __attribute__((constructor)) void f(void) { __asan_init(); }"
+    run("cc", "-shared", "-fPIC", "-Wl,-z,initfirst", "-xc", "-", "-o", starter, input=source)
+    return {
+        "LD_PRELOAD": f"{SANITIZER_RUNTIME} {starter}",
         # The server frees nothing at exit, and measures its stack by the addresses of locals.
         "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0:detect_stack_use_after_return=0",
         "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
@@ -110,7 +113,10 @@ class Installation:
         self.bindir, self.sharedir, self.pkglibdir = (
             self._relocated(name) for name in ("bindir", "sharedir", "pkglibdir")
         )
+        self.server_env = clean_environment()
         try:
+            if self.sanitized:
+                self.server_env |= _sanitizer_environment(self.directory)
             self._assemble(install or self._make_install)
         except BaseException:
             self.close()
@@ -172,7 +178,7 @@ class Installation:
     def run_as_server(self, program: str, *arguments: str | Path, **options: Any) -> str:
         """Run one of PostgreSQL's programs as the owner of the clusters."""
         options.setdefault("cwd", self.directory)
-        options.setdefault("env", server_environment())
+        options.setdefault("env", self.server_env)
         return run(self.bindir / program, *arguments, **as_server_user(), **options)
 
     @cached_property
@@ -180,7 +186,7 @@ class Installation:
         """A data directory to copy, which is several times quicker than initdb."""
         data = self.new_directory() / "data"
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"]
-        self.run_as_server("initdb", "--no-sync", *options, data)
+        self.run_as_server("initdb", "--no-sync", *options, data, env=clean_environment())
         return data
 
     def close(self) -> None:
