@@ -15,7 +15,7 @@ ISOLATION_OPTS = $(REGRESS_OPTS)
 
 PG_CPPFLAGS = -Isrc -DSELFHEAL_VERSION='"$(EXTVERSION)"' \
 	-DPGDLLEXPORT='__attribute__((visibility("default")))'
-SHLIB_LINK = -lpcre2-8 -lcurl -lm
+SHLIB_LINK = -lpcre2-8 -lidn2 -lcurl -lm
 
 # Bitcode for the server's JIT would need clang, and nothing here is small enough to inline.
 override with_llvm = no

@@ -1,0 +1,376 @@
+/* Rules out the branches of a union by type, keys and discriminator, without evaluating them. */
+#include "compat.h"
+
+#include "miscadmin.h"
+#include "schema/dispatch.h"
+
+#define ALL_BITS (~UINT64CONST(0))
+
+/* How many of an object's enumerated keys are considered as its discriminator. */
+#define MAX_TAGS 16
+
+/* A key whose value, if it is there, is listed by one of these nodes. */
+typedef struct Tag {
+    JValue key;
+    List *listers;
+} Tag;
+
+/* Necessary conditions of a node, through all that it applies in place. */
+typedef struct Outline {
+    uint32 types;
+    List *listers; /* nodes with enum or const, of which one lists the value; NIL for any */
+
+    bool has_keys; /* the rest is worked out only for the branches of unions over objects */
+    uint64 required_keys;
+    uint64 possible_keys;
+    List *tags;
+} Outline;
+
+static inline uint64
+bit_of(JValue value)
+{
+    uint64 hash =
+        value.type == J_STRING ? name_hash(name_ends(value), value.length) : jvalue_hash(value);
+
+    return UINT64CONST(1) << (hash & 63);
+}
+
+static ValueSet
+listed_values(SchemaNode *lister)
+{
+    if (node_has(lister, KW_CONST))
+        return (ValueSet){.values = &lister->constant, .count = 1};
+    return lister->enumeration->values;
+}
+
+static const Outline *outline_of(Schema *schema, SchemaNode *node);
+
+static void
+outline_union(Schema *schema, Outline *outline, const Choice *choice)
+{
+    uint32 types = 0;
+    List *listers = NIL;
+    bool all_list = true;
+    ListCell *cell;
+
+    foreach (cell, choice->branches) {
+        const Outline *branch = outline_of(schema, lfirst(cell));
+
+        types |= branch->types;
+        all_list &= branch->listers != NIL;
+        if (all_list)
+            listers = list_concat_unique_ptr(listers, branch->listers);
+    }
+    outline->types &= types;
+    if (all_list && outline->listers == NIL)
+        outline->listers = listers;
+}
+
+static const Outline *
+outline_of(Schema *schema, SchemaNode *node)
+{
+    if (node_ready(schema, node)->outline != NULL)
+        return node->outline;
+
+    Outline *outline = palloc0(sizeof(Outline));
+    ListCell *cell;
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    outline->types = node->types;
+    if (node->enumeration != NULL || node_has(node, KW_CONST)) {
+        ValueSet listed = listed_values(node);
+        uint32 types = 0;
+
+        for (int i = 0; i < listed.count; i++)
+            types |= type_bit_of(listed.values[i]);
+        outline->types &= types;
+        outline->listers = list_make1(node);
+    }
+    foreach (cell, node->all_of) {
+        const Outline *part = outline_of(schema, lfirst(cell));
+
+        outline->types &= part->types;
+        if (outline->listers == NIL)
+            outline->listers = part->listers;
+    }
+    foreach (cell, node->choices)
+        if (choice_is_union(lfirst(cell)))
+            outline_union(schema, outline, lfirst(cell));
+    node->outline = outline;
+    return outline;
+}
+
+static Tag *
+find_tag(const List *tags, JValue key)
+{
+    ListCell *cell;
+
+    foreach (cell, tags)
+        if (jkey_compare(((Tag *) lfirst(cell))->key, key) == 0)
+            return lfirst(cell);
+    return NULL;
+}
+
+static List *
+add_tag(List *tags, JValue key, List *listers)
+{
+    if (listers == NIL || list_length(tags) >= MAX_TAGS)
+        return tags;
+
+    Tag *tag = find_tag(tags, key);
+
+    if (tag == NULL) {
+        tag = palloc(sizeof(Tag));
+        *tag = (Tag){key, listers};
+        return lappend(tags, tag);
+    }
+    /* Both hold, and a variant's own constant says more than the enum of its base. */
+    if (list_length(listers) == 1 && listed_values(linitial(listers)).count == 1)
+        tag->listers = listers;
+    return tags;
+}
+
+static void
+require_also(Outline *outline, const Outline *other)
+{
+    ListCell *cell;
+
+    outline->required_keys |= other->required_keys;
+    outline->possible_keys &= other->possible_keys;
+    foreach (cell, other->tags) {
+        const Tag *tag = lfirst(cell);
+
+        outline->tags = add_tag(outline->tags, tag->key, tag->listers);
+    }
+}
+
+static void
+allow_also(Outline *outline, const Outline *other)
+{
+    List *shared = NIL;
+    ListCell *cell;
+
+    outline->required_keys &= other->required_keys;
+    outline->possible_keys |= other->possible_keys;
+    foreach (cell, outline->tags) {
+        Tag *tag = lfirst(cell);
+        const Tag *same = find_tag(other->tags, tag->key);
+
+        if (same != NULL) {
+            tag->listers = list_concat_unique_ptr(tag->listers, same->listers);
+            shared = lappend(shared, tag);
+        }
+    }
+    list_free(outline->tags);
+    outline->tags = shared;
+}
+
+static void
+outline_own_keys(Schema *schema, Outline *outline, const ObjectRules *rules)
+{
+    uint64 named = 0;
+
+    for (int i = 0; i < rules->property_count; i++) {
+        const Property *property = &rules->properties[i];
+
+        named |= bit_of(property->name);
+        if (property->required)
+            outline->required_keys |= bit_of(property->name);
+        if (property->node != NULL)
+            outline->tags =
+                add_tag(outline->tags, property->name, outline_of(schema, property->node)->listers);
+    }
+    if (rules->additional == schema->nothing && rules->patterns == NIL)
+        outline->possible_keys = named;
+}
+
+static const Outline *outline_with_keys(Schema *schema, SchemaNode *node);
+
+static Outline
+outline_union_keys(Schema *schema, const Choice *choice)
+{
+    Outline either = {.possible_keys = ALL_BITS};
+    ListCell *cell;
+
+    foreach (cell, choice->branches) {
+        if (!(outline_of(schema, lfirst(cell))->types & TYPE_OBJECT))
+            continue;
+
+        const Outline *branch = outline_with_keys(schema, lfirst(cell));
+        ListCell *tag;
+
+        if (either.has_keys) {
+            allow_also(&either, branch);
+            continue;
+        }
+        either.has_keys = true;
+        require_also(&either, branch);
+        /* The lists are about to grow, and so far they are the branch's. */
+        foreach (tag, either.tags)
+            ((Tag *) lfirst(tag))->listers = list_copy(((Tag *) lfirst(tag))->listers);
+    }
+    return either;
+}
+
+static const Outline *
+outline_with_keys(Schema *schema, SchemaNode *node)
+{
+    Outline outline = *outline_of(schema, node);
+    ListCell *cell;
+
+    if (outline.has_keys)
+        return node->outline;
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    outline.has_keys = true;
+    outline.possible_keys = ALL_BITS;
+    if (node->object != NULL)
+        outline_own_keys(schema, &outline, node->object);
+    foreach (cell, node->all_of)
+        require_also(&outline, outline_with_keys(schema, lfirst(cell)));
+    foreach (cell, node->choices) {
+        if (choice_is_union(lfirst(cell))) {
+            Outline either = outline_union_keys(schema, lfirst(cell));
+
+            require_also(&outline, &either);
+        }
+    }
+    *node->outline = outline;
+    return node->outline;
+}
+
+void
+dispatch_create(Schema *schema, Choice *choice)
+{
+    MemoryContext caller = MemoryContextSwitchTo(schema->context);
+    Dispatch *dispatch = palloc0(sizeof(Dispatch));
+    uint32 taken = 0;
+
+    dispatch->count = list_length(choice->branches);
+    dispatch->types = palloc(dispatch->count);
+    for (int i = 0; i < dispatch->count; i++) {
+        dispatch->types[i] = outline_of(schema, list_nth(choice->branches, i))->types;
+        dispatch->contested |= taken & dispatch->types[i];
+        taken |= dispatch->types[i];
+    }
+    choice->dispatch = dispatch;
+    MemoryContextSwitchTo(caller);
+}
+
+static uint64
+tag_bits(const Tag *tag)
+{
+    uint64 bits = 0;
+    ListCell *cell;
+
+    foreach (cell, tag->listers) {
+        ValueSet listed = listed_values(lfirst(cell));
+
+        for (int i = 0; i < listed.count; i++)
+            bits |= bit_of(listed.values[i]);
+    }
+    return bits;
+}
+
+/* The key whose listed values most often differ from those of the branch before. */
+static JValue
+choose_discriminator(const Outline **outlines, int count)
+{
+    struct {
+        uint64 last_bits;
+        int changes;
+    } *scores = palloc0(sizeof(*scores) * count * MAX_TAGS);
+    JValue best = JVALUE_ABSENT;
+    int best_changes = 0;
+    int tag_count = 0;
+
+    for (int i = 0; i < count; i++)
+        tag_count += list_length(outlines[i]->tags);
+
+    NameTable keys = name_table_create(tag_count);
+
+    for (int i = 0, unused = 0; i < count; i++) {
+        ListCell *cell;
+
+        foreach (cell, outlines[i]->tags) {
+            const Tag *tag = lfirst(cell);
+            uint64 bits = tag_bits(tag);
+
+            name_table_add(&keys, tag->key, unused++);
+
+            int index = name_table_find(&keys, tag->key);
+
+            scores[index].changes += scores[index].last_bits != bits;
+            scores[index].last_bits = bits;
+            if (scores[index].changes > best_changes) {
+                best_changes = scores[index].changes;
+                best = tag->key;
+            }
+        }
+    }
+    pfree(keys.slots);
+    pfree(scores);
+    return best;
+}
+
+static void
+create_sieves(Schema *schema, Choice *choice)
+{
+    static const Outline no_object;
+    MemoryContext caller = MemoryContextSwitchTo(schema->context);
+    Dispatch *dispatch = choice->dispatch;
+    const Outline **outlines = palloc(dispatch->count * sizeof(Outline *));
+    Sieve *sieves = palloc(dispatch->count * sizeof(Sieve));
+
+    for (int i = 0; i < dispatch->count; i++)
+        outlines[i] = dispatch->types[i] & TYPE_OBJECT
+                          ? outline_with_keys(schema, list_nth(choice->branches, i))
+                          : &no_object;
+    dispatch->discriminator = choose_discriminator(outlines, dispatch->count);
+    for (int i = 0; i < dispatch->count; i++) {
+        const Tag *tag = find_tag(outlines[i]->tags, dispatch->discriminator);
+
+        sieves[i] =
+            (Sieve){outlines[i]->required_keys, outlines[i]->possible_keys,
+                    tag != NULL ? tag_bits(tag) : ALL_BITS, tag != NULL ? tag->listers : NIL};
+    }
+    dispatch->sieves = sieves;
+    pfree((void *) outlines);
+    MemoryContextSwitchTo(caller);
+}
+
+void
+candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue object)
+{
+    if (unlikely(choice->dispatch->sieves == NULL))
+        create_sieves(schema, choice);
+
+    JValue discriminator = choice->dispatch->discriminator;
+    JCursor cursor = jcursor_open(object);
+    JValue key, value;
+
+    candidates->sifting = true;
+    while (jcursor_next_member(&cursor, &key, &value)) {
+        candidates->keys |= bit_of(key);
+        if (discriminator.type == J_STRING && !jvalue_is_container(value) &&
+            jkey_compare(key, discriminator) == 0) {
+            candidates->tag = value;
+            candidates->tag_bit = bit_of(value);
+        }
+    }
+}
+
+bool
+sieve_lists_tag(const Sieve *sieve, JValue tag)
+{
+    ListCell *cell;
+
+    foreach (cell, sieve->tag_nodes) {
+        ValueSet listed = listed_values(lfirst(cell));
+
+        if (value_set_contains(&listed, tag))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,219 @@
+/* The compiled form of a schema, private to this folder. */
+#pragma once
+
+#include "json/decimal.h"
+#include "schema/formats.h"
+#include "schema/keywords.h"
+#include "schema/lookup.h"
+#include "schema/pattern.h"
+#include "schema/shape.h"
+#include "utils/hsearch.h"
+
+typedef struct SchemaNode SchemaNode;
+typedef struct Resource Resource;
+typedef struct Scope Scope;
+
+/* Where a subschema stands, and what $dynamicRef means on the way that led to it. */
+typedef struct Place {
+    JValue value;
+    Resource *resource;
+    const Scope *scope;
+} Place;
+
+typedef struct Property {
+    JValue name;
+    SchemaNode *node; /* NULL for a key that only `required` names */
+    bool required;
+} Property;
+
+typedef struct PatternProperty {
+    Pattern *pattern;
+    SchemaNode *node;
+} PatternProperty;
+
+typedef struct RequiredWith {
+    Keyword keyword;
+    JValue key;
+    JValue others; /* an array of the keys that must come with it */
+} RequiredWith;
+
+typedef struct ObjectRules {
+    NameTable by_name;
+    Property *properties;
+    int property_count;
+    uint32 required_count;
+    uint32 min_count;
+    uint32 max_count;
+    List *patterns; /* of PatternProperty */
+    SchemaNode *additional;
+    SchemaNode *key_rule;
+    List *required_with;
+    SchemaNode *unevaluated;
+} ObjectRules;
+
+typedef struct ArrayRules {
+    List *prefix;
+    SchemaNode *rest;
+    uint32 min_count;
+    uint32 max_count;
+    SchemaNode *contains;
+    uint32 min_contains;
+    uint32 max_contains;
+    SchemaNode *unevaluated;
+    Keyword prefix_keyword;
+    Keyword rest_keyword;
+    bool contains_evaluates;
+} ArrayRules;
+
+typedef struct NumberRules {
+    Decimal bounds[KW_EXCLUSIVE_MAXIMUM - KW_MINIMUM + 1];
+    JValue divisor;
+} NumberRules;
+
+typedef struct Enumeration {
+    ValueSet values;
+    NameTable strings; /* the same strings again, quicker to find */
+} Enumeration;
+
+/*
+ * Subschemas of which only some apply: anyOf, oneOf, `if` (then and else), or a schema that
+ * depends on a key (that schema, and one that accepts anything).
+ */
+typedef struct Choice {
+    Keyword keyword;
+    List *branches;
+    SchemaNode *condition;
+    JValue key;
+    struct Dispatch *dispatch;
+    SchemaNode *settled; /* stands among a shape's parts once a branch is chosen */
+} Choice;
+
+/* One subschema. Only `place` is set until node_ready() has seen it. */
+struct SchemaNode {
+    uint8 outright; /* a bit for each JType that is valid with no further look */
+    uint8 types;    /* TypeBits */
+    bool compiled;
+    bool applies_others; /* it has all_of, choices, negated or an unevaluated keyword */
+    uint32 min_length;
+    uint32 max_length;
+    KeywordSet keywords; /* those in force */
+    SchemaNode *forward; /* the one subschema that this node only points to */
+    Enumeration *enumeration;
+    Pattern *pattern;
+    FormatCheck format;
+    NumberRules *number;
+    ObjectRules *object;
+    ArrayRules *array;
+    JValue constant;
+    List *all_of; /* the targets of references, then allOf */
+    List *choices;
+    SchemaNode *negated;
+    bool whole_numbers_only; /* in draft 4, 1.0 is no integer */
+
+    Place place;
+    uint32 serial;
+    uint8 height;      /* of a node that combines others for a shape; 0 for a written one */
+    uint8 check_state; /* of schema_check() */
+    struct Outline *outline;
+    struct View *view;
+};
+
+/* The state of one validation. */
+typedef struct Run {
+    int64 allowance; /* bytes that may still be looked at again before results are remembered */
+    struct memo_hash *memo;
+    MemoryContext memo_context;
+    const char *limit;
+} Run;
+
+struct Schema {
+    Run run;
+    SchemaNode *root;
+    SchemaNode *anything;
+    SchemaNode *nothing;
+    const char *limit_reached;
+    MemoryContext context;
+    bool assert_formats;
+    SchemaFinder find;
+    void *find_arg;
+    struct Document *document;
+    HTAB *interned;
+    uint32 node_count;
+    int scope_count;
+    bool checking;
+    List *nodes; /* while checking: every node made */
+};
+
+/* compile.c */
+extern Schema *schema_create(const Jsonb *document, const char *name, SchemaFinder find, void *arg,
+                             bool checking);
+extern SchemaNode *node_create(Schema *schema);
+extern void node_compile(Schema *schema, SchemaNode *node);
+/* The node of a subschema that references may reach too. */
+extern SchemaNode *node_shared(Schema *schema, Place place);
+/* A compiled node that applies these and nothing else; the lists become its own. */
+extern SchemaNode *node_applying(Schema *schema, List *all_of, List *any_of);
+
+static inline SchemaNode *
+node_ready(Schema *schema, SchemaNode *node)
+{
+    if (unlikely(!node->compiled))
+        node_compile(schema, node);
+    return node;
+}
+
+static inline bool
+node_has(const SchemaNode *node, Keyword keyword)
+{
+    return (node->keywords & KEYWORD_BIT(keyword)) != 0;
+}
+
+static inline bool
+node_accepts_anything(Schema *schema, SchemaNode *node)
+{
+    return node_ready(schema, node)->outright == PG_UINT8_MAX;
+}
+
+/* The keyword's value as it was written. */
+static inline JValue
+node_source(const SchemaNode *node, Keyword keyword)
+{
+    return jvalue_get(node->place.value, keyword_name(keyword));
+}
+
+static inline bool
+choice_is_union(const Choice *choice)
+{
+    return choice->keyword == KW_ANY_OF || choice->keyword == KW_ONE_OF;
+}
+
+static inline const Property *
+object_property(const ObjectRules *rules, JValue key)
+{
+    int index = name_table_find(&rules->by_name, key);
+
+    return index < 0 ? NULL : &rules->properties[index];
+}
+
+static inline SchemaNode *
+array_item_node(const ArrayRules *rules, uint32 index)
+{
+    return index < (uint32) list_length(rules->prefix) ? list_nth(rules->prefix, (int) index)
+                                                       : rules->rest;
+}
+
+static inline uint32
+type_bit_of(JValue value)
+{
+    static const uint8 bits[] = {[J_STRING] = TYPE_STRING,
+                                 [J_FALSE] = TYPE_BOOLEAN,
+                                 [J_TRUE] = TYPE_BOOLEAN,
+                                 [J_NULL] = TYPE_NULL,
+                                 [J_ARRAY] = TYPE_ARRAY,
+                                 [J_OBJECT] = TYPE_OBJECT,
+                                 [J_ABSENT] = 0};
+
+    if (value.type == J_NUMBER)
+        return decimal_is_integer(decimal_from(value)) ? TYPE_INTEGER : TYPE_FRACTION;
+    return bits[value.type];
+}
