@@ -1,0 +1,96 @@
+/* A key read as words, and how the words of two paths relate. */
+#pragma once
+
+#include "mapping/dictionary.h"
+
+#define MAX_NAME_WORDS 12
+#define MAX_LABEL_SEGMENTS 6
+
+typedef struct Word {
+    const char *text; /* lower case and singular */
+    const Term *term; /* never NULL */
+    bool plural;
+    bool known; /* a real word, as far as the dictionary can tell */
+} Word;
+
+typedef struct Words {
+    Word *items;
+    int count;
+} Words;
+
+typedef struct KeyName {
+    const char *spelling; /* without case and separators */
+    Words words;          /* with abbreviations written out */
+    Words concepts;       /* translated, and with one word for all its synonyms */
+    const char *opening;  /* "is", "has" or NULL */
+    /* A bit for each word and concept with content. A typo leaves its word's bit as it is. */
+    uint64 word_bits;
+    uint64 concept_bits;
+} KeyName;
+
+/* The dictionary may be NULL, for the built-in words alone. */
+extern KeyName *name_read(const Dictionary *dictionary, JValue key);
+/* Shares only what lives as long as the dictionary. */
+extern KeyName *name_copy(const KeyName *name);
+
+/* The concepts of a sentence, such as a description. */
+extern Words text_concepts(const Dictionary *dictionary, JValue text);
+
+/* The words joined by `_`, as the dictionary keeps a phrase. */
+extern char *name_as_phrase(JValue key);
+extern char *words_as_phrase(const Words *words);
+
+extern bool words_contain(const Words *words, const char *text);
+extern bool name_has_role(const KeyName *name, uint32 roles);
+extern bool name_is_all(const KeyName *name, uint32 roles);
+extern bool name_is_envelope(const KeyName *name);
+
+/* The keys of a path from some object down to a field. */
+typedef struct Label {
+    const KeyName *segments[MAX_LABEL_SEGMENTS];
+    int count;
+} Label;
+
+/* Names of the object that holds both paths, which a key may repeat: customer/customer_id. */
+typedef struct Surroundings {
+    const KeyName *names[2]; /* each may be NULL */
+} Surroundings;
+
+typedef enum Kinship {
+    KIN_OPPOSED,   /* net and gross, kilograms and pounds, line 1 and line 2 */
+    KIN_DIFFERENT, /* a word is added or replaced that is not known to be neutral */
+    KIN_MEANING,   /* the same by the dictionary, apart from what Comparison lists */
+    KIN_SAME       /* the same words */
+} Kinship;
+
+typedef enum Side {
+    SIDE_FROM,
+    SIDE_TO
+} Side;
+
+/* Arrays are indexed by Side, and hold words that only that side has. */
+typedef struct Comparison {
+    Kinship kinship;
+    double similarity;    /* from 0 to 1; it ranks guesses and is no evidence */
+    const char *extra[2]; /* the word that differs, or that is opposed */
+    const char *head[2];  /* id, name, date and the like */
+    const char *currency[2];
+    const Unit *unit[2];
+    uint32 extra_roles; /* of all the words that differ */
+    int extra_count;
+    bool shares_word;
+    bool shares_content; /* more than a word like id or name */
+    bool akin;           /* each word that differs has a near synonym on the other side */
+    bool plural;         /* one name ends in a plural, the other does not */
+    bool reordered;
+    bool typo;
+} Comparison;
+
+extern Comparison labels_compare(const Label *from, const Label *to, Surroundings surroundings);
+extern Comparison names_compare(const KeyName *from, const KeyName *to);
+
+/* Whether one word is unmistakably the other, misspelt. */
+extern bool words_are_typo(const Word *a, const Word *b);
+
+/* From 0 to 1: how far one word may be a form, a shortening or a misspelling of the other. */
+extern double words_resemblance(const Word *a, const Word *b);

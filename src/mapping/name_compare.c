@@ -1,0 +1,477 @@
+/* Compares the words of two paths: the same, the same in meaning, different or opposed. */
+#include "compat.h"
+
+#include "mapping/name.h"
+
+#define NEAR_SYNONYM_STRENGTH 0.75
+
+typedef struct Item {
+    const Word *word;
+    bool optional; /* may be missing on the other side without changing anything */
+    bool in_leaf;
+    bool ends_name;
+    int partner;     /* the same word on the other side, or -1 */
+    double strength; /* of its best match */
+} Item;
+
+/* The words of one label in a row. */
+typedef struct Row {
+    Item items[MAX_LABEL_SEGMENTS * MAX_NAME_WORDS];
+    int count;
+} Row;
+
+static const Words *
+words_of(const KeyName *name, bool by_meaning)
+{
+    return by_meaning ? &name->concepts : &name->words;
+}
+
+static bool
+has_role(const Item *item, uint32 roles)
+{
+    return (item->word->term->roles & roles) != 0;
+}
+
+/* Whether a word only repeats the name of the object that it stands in. */
+static bool
+repeats_surroundings(const Word *word, const KeyName *around, bool by_meaning, bool names_an_id)
+{
+    const Words *words = around ? words_of(around, by_meaning) : NULL;
+
+    if (!words || (word->term->roles & ROLE_RELATIVE) || !words_contain(words, word->text))
+        return false;
+
+    int subject = words->count - 1;
+
+    while (subject > 0 && (words->items[subject].term->roles & (ROLE_GROUPING | ROLE_MILD)))
+        subject--;
+    /* In customer_orders, customer_id is not the id. */
+    return !names_an_id || strcmp(words->items[subject].text, word->text) == 0;
+}
+
+/* Whether a leaf only names the content of its parent: port/number, price/amount. */
+static bool
+is_bare_content(const KeyName *leaf, const KeyName *parent)
+{
+    const char *text = leaf->words.items[0].text;
+
+    return leaf->words.count == 1 &&
+           (strcmp(text, "value") == 0 || strcmp(text, "number") == 0 ||
+            (strcmp(text, "amount") == 0 && name_has_role(parent, ROLE_MONEY)));
+}
+
+static void
+fill_row(Row *row, const Label *label, Surroundings surroundings, bool by_meaning)
+{
+    const KeyName *leaf = label->segments[label->count - 1];
+    const Words *leaf_words = words_of(leaf, by_meaning);
+    bool names_an_id = leaf_words->items[leaf_words->count - 1].term->roles & ROLE_HEAD;
+    uint32 grouping = name_is_all(leaf, ROLE_GENERIC) ? 0 : ROLE_GROUPING;
+
+    row->count = 0;
+    for (int s = 0; s < label->count; s++) {
+        const KeyName *name = label->segments[s];
+        const KeyName *parent = s > 0 ? label->segments[s - 1] : NULL;
+        const Words *words = words_of(name, by_meaning);
+        bool in_leaf = s == label->count - 1;
+        bool idle = in_leaf ? parent && is_bare_content(leaf, parent) : name_is_envelope(name);
+
+        for (int i = 0; i < words->count; i++) {
+            const Word *word = &words->items[i];
+            uint32 roles = word->term->roles;
+            /* The last word of billing_address/city or customer_data/name only groups. */
+            bool optional =
+                idle ||
+                (!in_leaf && i == words->count - 1 &&
+                 ((roles & grouping) || (i > 0 && (roles & ROLE_ENVELOPE) && (roles & ROLE_MILD))));
+
+            if (words->count > 1 && parent)
+                optional |= repeats_surroundings(word, parent, by_meaning, names_an_id);
+            for (size_t n = 0; words->count > 1 && !parent && n < lengthof(surroundings.names); n++)
+                optional |=
+                    repeats_surroundings(word, surroundings.names[n], by_meaning, names_an_id);
+            row->items[row->count++] =
+                (Item){word, optional, in_leaf, i == words->count - 1, -1, 0};
+        }
+    }
+}
+
+static bool
+may_read_as(const Word *abbreviation, const Word *word)
+{
+    for (int i = 0; i < abbreviation->term->reading_count; i++)
+        if (strcmp(abbreviation->term->readings[i], word->text) == 0)
+            return true;
+    return false;
+}
+
+static bool
+are_same(const Word *a, const Word *b)
+{
+    const Unit *unit = a->term->unit;
+    const Unit *other = b->term->unit;
+
+    return strcmp(a->text, b->text) == 0 || may_read_as(a, b) || may_read_as(b, a) ||
+           (unit && other && unit->family == other->family && unit->power == other->power);
+}
+
+static void
+pair_items(Row *rows, int from, int to)
+{
+    rows[SIDE_FROM].items[from].partner = to;
+    rows[SIDE_TO].items[to].partner = from;
+    rows[SIDE_FROM].items[from].strength = rows[SIDE_TO].items[to].strength = 1;
+}
+
+/* Words that must be matched go first, so that an optional one never takes their partner. */
+static void
+pair_same_words(Row *rows)
+{
+    for (int optionals = 0; optionals <= 2; optionals++)
+        for (int i = 0; i < rows[SIDE_FROM].count; i++)
+            for (int j = 0; j < rows[SIDE_TO].count; j++) {
+                const Item *a = &rows[SIDE_FROM].items[i];
+                const Item *b = &rows[SIDE_TO].items[j];
+
+                if (a->partner < 0 && b->partner < 0 && a->optional + b->optional == optionals &&
+                    are_same(a->word, b->word))
+                    pair_items(rows, i, j);
+            }
+}
+
+static bool
+is_left_over(const Item *item)
+{
+    return item->partner < 0 && !item->optional;
+}
+
+/* Returns how many words are left over, and sets *last to the last of them. */
+static int
+count_left_over(const Row *row, int *last)
+{
+    int count = 0;
+
+    for (int i = 0; i < row->count; i++)
+        if (is_left_over(&row->items[i])) {
+            count++;
+            *last = i;
+        }
+    return count;
+}
+
+static bool
+pair_typo(Row *rows)
+{
+    int from = 0;
+    int to = 0;
+
+    if (count_left_over(&rows[SIDE_FROM], &from) != 1 ||
+        count_left_over(&rows[SIDE_TO], &to) != 1 ||
+        !words_are_typo(rows[SIDE_FROM].items[from].word, rows[SIDE_TO].items[to].word))
+        return false;
+    pair_items(rows, from, to);
+    return true;
+}
+
+/* Returns how many words both sides have. */
+static int
+inspect_pairs(const Row *rows, Comparison *result)
+{
+    int shared = 0;
+    int previous = -1;
+
+    for (int i = 0; i < rows[SIDE_FROM].count; i++) {
+        const Item *a = &rows[SIDE_FROM].items[i];
+
+        if (a->partner < 0)
+            continue;
+
+        const Item *b = &rows[SIDE_TO].items[a->partner];
+
+        shared += a->in_leaf || b->in_leaf;
+        result->shares_content |= !has_role(a, ROLE_HEAD);
+        result->plural |= a->word->plural != b->word->plural && !a->word->term->unit &&
+                          a->ends_name && b->ends_name && a->in_leaf && b->in_leaf;
+        if (has_role(a, ROLE_MOVABLE) || has_role(b, ROLE_MOVABLE))
+            continue;
+        result->reordered |= a->partner < previous;
+        previous = a->partner;
+    }
+    return shared;
+}
+
+static bool
+is_negation_of(const char *negated, const char *plain)
+{
+    static const char *const prefixes[] = {"un", "in", "im", "ir", "il", "non", "dis", "de"};
+
+    for (size_t i = 0; i < lengthof(prefixes); i++)
+        if (strncmp(negated, prefixes[i], strlen(prefixes[i])) == 0 &&
+            strcmp(negated + strlen(prefixes[i]), plain) == 0)
+            return true;
+    return false;
+}
+
+/* lessee and lessor, trainee and trainer */
+static bool
+is_counterpart_of(const char *passive, const char *active)
+{
+    size_t stem = strlen(passive) - 2;
+
+    return strlen(passive) > 4 && strlen(active) == stem + 2 && strcmp(passive + stem, "ee") == 0 &&
+           strncmp(passive, active, stem) == 0 && active[stem + 1] == 'r';
+}
+
+static bool
+is_ordinal(const Word *word)
+{
+    return isdigit((unsigned char) word->text[0]) || (word->text[1] == '\0' && !word->term->unit);
+}
+
+static bool
+are_opposed(const Word *a, const Word *b)
+{
+    const Unit *unit = a->term->unit;
+    const Unit *other = b->term->unit;
+
+    if (unit && other)
+        return unit->family != other->family && strcmp(unit->family, "epoch") != 0 &&
+               strcmp(other->family, "epoch") != 0;
+    return terms_contrast(a->term, b->term) || (a->term->roles & b->term->roles & ROLE_CURRENCY) ||
+           (is_ordinal(a) && is_ordinal(b)) || is_negation_of(a->text, b->text) ||
+           is_negation_of(b->text, a->text) || is_counterpart_of(a->text, b->text) ||
+           is_counterpart_of(b->text, a->text);
+}
+
+static bool
+find_opposition(const Row *rows, Comparison *result)
+{
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++)
+        for (int i = 0; i < rows[side].count; i++) {
+            const Item *a = &rows[side].items[i];
+
+            if (!is_left_over(a))
+                continue;
+            if (has_role(a, ROLE_NEGATION)) {
+                result->extra[side] = a->word->text;
+                return true;
+            }
+            for (int j = 0; side == SIDE_FROM && j < rows[SIDE_TO].count; j++) {
+                const Item *b = &rows[SIDE_TO].items[j];
+
+                if (is_left_over(b) && are_opposed(a->word, b->word)) {
+                    result->extra[SIDE_FROM] = a->word->text;
+                    result->extra[SIDE_TO] = b->word->text;
+                    return true;
+                }
+            }
+        }
+    return false;
+}
+
+static double
+looseness(const Word *a, const Word *b)
+{
+    return terms_related(a->term, b->term) ? NEAR_SYNONYM_STRENGTH : words_resemblance(a, b);
+}
+
+static void
+match_loosely(Row *rows)
+{
+    for (int i = 0; i < rows[SIDE_FROM].count; i++) {
+        Item *a = &rows[SIDE_FROM].items[i];
+        Item *best = NULL;
+
+        for (int j = 0; a->partner < 0 && j < rows[SIDE_TO].count; j++) {
+            Item *b = &rows[SIDE_TO].items[j];
+            double strength = b->strength > 0 ? 0 : looseness(a->word, b->word);
+
+            if (strength > a->strength) {
+                a->strength = strength;
+                best = b;
+            }
+        }
+        if (best)
+            best->strength = a->strength;
+    }
+}
+
+static bool
+is_mild(const Item *item, bool shares_content)
+{
+    if (has_role(item, ROLE_NEUTRAL))
+        return true;
+    if (has_role(item, ROLE_MILD_PREFIX) && !item->ends_name)
+        return shares_content;
+    return has_role(item, ROLE_MILD) && item->ends_name &&
+           (shares_content || !has_role(item, ROLE_HEAD));
+}
+
+static bool
+ends_in_left_over(const Row *row)
+{
+    const Item *last = &row->items[row->count - 1];
+
+    return is_left_over(last) && has_role(last, ROLE_HEAD | ROLE_MILD);
+}
+
+static void
+classify_left_over(const Row *rows, Comparison *result)
+{
+    /* An id for a number, or an amount for a value, is a replacement and not an addition. */
+    bool ending_replaced = ends_in_left_over(&rows[SIDE_FROM]) && ends_in_left_over(&rows[SIDE_TO]);
+
+    result->akin = true;
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++)
+        for (int i = 0; i < rows[side].count; i++) {
+            const Item *item = &rows[side].items[i];
+            const Term *term = item->word->term;
+            bool last = i == rows[side].count - 1;
+
+            if (!is_left_over(item))
+                continue;
+            if (term->unit) {
+                if (!result->unit[side] || strcmp(term->unit->family, "epoch") != 0)
+                    result->unit[side] = term->unit;
+            } else if (has_role(item, ROLE_CURRENCY))
+                result->currency[side] = term->text;
+            else if (!(last && ending_replaced) && is_mild(item, result->shares_content))
+                continue;
+            else if (last && (ending_replaced || has_role(item, ROLE_HEAD)))
+                result->head[side] = term->text;
+            else {
+                if (!result->extra[side] || has_role(item, ROLE_RELATIVE | ROLE_QUALIFIER))
+                    result->extra[side] = item->word->text;
+                result->extra_roles |= term->roles;
+                result->extra_count++;
+                result->akin &= item->strength == NEAR_SYNONYM_STRENGTH;
+            }
+        }
+    result->akin &= result->extra_count > 0;
+}
+
+static double
+weight_of(const Item *item)
+{
+    if (item->strength == 0 && (item->optional || is_mild(item, true)))
+        return 0.05;
+    if (item->word->term->unit || has_role(item, ROLE_CURRENCY))
+        return 0.3;
+    if (item->strength == 0 && !item->in_leaf)
+        return 0.4;
+    return has_role(item, ROLE_HEAD) ? 0.45 : 1;
+}
+
+/* Whether a lone unknown word is the other side's initials: poc for point_of_contact. */
+static bool
+are_initials(const Row *initials, const Row *spelt_out)
+{
+    const Word *word = initials->items[0].word;
+
+    if (initials->count != 1 || word->known || spelt_out->count < 2 ||
+        strlen(word->text) != (size_t) spelt_out->count)
+        return false;
+    for (int i = 0; i < spelt_out->count; i++)
+        if (spelt_out->items[i].word->text[0] != word->text[i])
+            return false;
+    return true;
+}
+
+static double
+similarity_of(const Row *rows)
+{
+    double matched = 0;
+    double total = 0;
+
+    if (are_initials(&rows[SIDE_FROM], &rows[SIDE_TO]) ||
+        are_initials(&rows[SIDE_TO], &rows[SIDE_FROM]))
+        return 0.65;
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++)
+        for (int i = 0; i < rows[side].count; i++) {
+            double weight = weight_of(&rows[side].items[i]);
+
+            matched += weight * rows[side].items[i].strength;
+            total += weight;
+        }
+    return matched / total;
+}
+
+static Comparison
+compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool by_meaning)
+{
+    Comparison result = {.kinship = KIN_OPPOSED};
+    Row rows[2];
+    int last;
+
+    fill_row(&rows[SIDE_FROM], from, surroundings, by_meaning);
+    fill_row(&rows[SIDE_TO], to, surroundings, by_meaning);
+    pair_same_words(rows);
+    result.typo = !by_meaning && pair_typo(rows);
+
+    int shared = inspect_pairs(rows, &result);
+    int left = count_left_over(&rows[SIDE_FROM], &last) + count_left_over(&rows[SIDE_TO], &last);
+    bool opposed = left > 0 && find_opposition(rows, &result);
+
+    if (!opposed && left > 0) {
+        match_loosely(rows);
+        classify_left_over(rows, &result);
+    }
+    result.similarity = similarity_of(rows);
+    result.shares_word = shared > 0;
+    if (opposed)
+        return result;
+    if (shared == 0 || result.extra_count > 0)
+        result.kinship = KIN_DIFFERENT;
+    else
+        result.kinship = left > 0 || by_meaning || result.reordered ? KIN_MEANING : KIN_SAME;
+    return result;
+}
+
+static bool
+are_spelt_alike(const Label *from, const Label *to)
+{
+    const char *a = "";
+    const char *b = "";
+
+    for (int i = 0, j = 0;; a++, b++) {
+        while (*a == '\0' && i < from->count)
+            a = from->segments[i++]->spelling;
+        while (*b == '\0' && j < to->count)
+            b = to->segments[j++]->spelling;
+        if (*a != *b || *a == '\0')
+            return *a == *b;
+    }
+}
+
+Comparison
+labels_compare(const Label *from, const Label *to, Surroundings surroundings)
+{
+    const char *opening = from->segments[from->count - 1]->opening;
+    const char *other = to->segments[to->count - 1]->opening;
+
+    if (are_spelt_alike(from, to))
+        return (Comparison){
+            .kinship = KIN_SAME, .similarity = 1, .shares_word = true, .shares_content = true};
+
+    Comparison literal = compare_rows(from, to, surroundings, false);
+
+    /* has_manager is not is_manager. */
+    if (literal.kinship >= KIN_MEANING && opening && other && strcmp(opening, other) != 0)
+        return (Comparison){.kinship = KIN_OPPOSED, .extra = {opening, other}};
+    if (literal.kinship == KIN_SAME)
+        return literal;
+
+    Comparison meant = compare_rows(from, to, surroundings, true);
+
+    if (literal.kinship == KIN_MEANING && meant.kinship < KIN_MEANING)
+        return literal;
+    if (literal.kinship == meant.kinship)
+        meant.similarity = Max(meant.similarity, literal.similarity);
+    return meant;
+}
+
+Comparison
+names_compare(const KeyName *from, const KeyName *to)
+{
+    return labels_compare(&(Label){{from}, 1}, &(Label){{to}, 1}, (Surroundings){{NULL, NULL}});
+}
