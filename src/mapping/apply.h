@@ -37,7 +37,7 @@ typedef struct Application {
     int applied_count;
     bool filled; /* a value was converted, or reached a place that was absent or null */
     Obstacle obstacle;
-    const char *obstacle_path; /* in the schema; lives as long as the set */
+    const char *obstacle_path; /* in the schema */
 } Application;
 
 /* Allocates the result, and some waste, in the current context. It does not validate the result. */

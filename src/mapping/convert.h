@@ -36,14 +36,16 @@ typedef enum Converted {
 /*
  * The target, which may be NULL, chooses the form of the result: an enum's spelling, a date or a
  * date-time, a number or a string. Whether the target accepts the result is for the caller to ask.
- * Lossless parts of a joined conversion are skipped where they do not apply. The result is
+ * Parts of a joined conversion are skipped where they do not apply. The result is
  * allocated in the current context, or points into the value, the conversion or the schema.
  */
 extern Converted conversion_apply(const Conversion *conversion, JValue value, const Shape *target,
                                   JValue *result);
 
-/* Whether the value has the type that the conversion's first part reads. */
-extern bool conversion_reads_type(const Conversion *conversion, JValue value);
+/* The TypeBits that the conversion's first part reads. */
+extern uint32 conversion_input_types(const Conversion *conversion);
 
 /* The array or object that a string holds as strict JSON, or JVALUE_ABSENT. */
 extern JValue json_in_string(JValue string);
+/* A container as a string of JSON. */
+extern JValue json_to_string(JValue container);

@@ -491,6 +491,43 @@ shape_of_map_entry(const Shape *shape, JValue key)
     return &view->entry_view->shape;
 }
 
+static List *
+add_entry_nodes(List *nodes, const View *view)
+{
+    ListCell *cell;
+    ListCell *inner;
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    foreach (cell, view->parts) {
+        const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
+
+        if (rules == NULL)
+            continue;
+        foreach (inner, rules->patterns)
+            nodes = list_append_unique_ptr(nodes, ((PatternProperty *) lfirst(inner))->node);
+
+        SchemaNode *others = rule_for_other_keys(rules);
+
+        if (others != NULL && others != view->schema->nothing &&
+            !node_accepts_anything(view->schema, others))
+            nodes = list_append_unique_ptr(nodes, others);
+    }
+    for (int i = 0; view->may_be_map && i < view->open_count; i++)
+        foreach (cell, view->open[i].choice->branches)
+            nodes = add_entry_nodes(nodes, view_of(view->schema, lfirst(cell)));
+    return nodes;
+}
+
+const Shape *
+shape_of_any_entry(const Shape *shape)
+{
+    const View *view = view_behind(shape);
+    List *nodes = add_entry_nodes(NIL, view);
+
+    return nodes != NIL ? &view_of(view->schema, node_for_any(view->schema, nodes))->shape : NULL;
+}
+
 const Shape *
 shape_of_item(const Shape *shape, uint32 index)
 {

@@ -61,6 +61,9 @@ extern const Shape *shape_of_field(const Shape *shape, int field);
  */
 extern const Shape *shape_of_map_entry(const Shape *shape, JValue key);
 
+/* What the entries of a map may be, whatever their keys. NULL for an object that is no map. */
+extern const Shape *shape_of_any_entry(const Shape *shape);
+
 /* Never NULL: without `items`, a shape that accepts anything. */
 extern const Shape *shape_of_item(const Shape *shape, uint32 index);
 

@@ -1,0 +1,292 @@
+/* Chooses what becomes of one value: which step moves it, and through which conversion. */
+#include "compat.h"
+
+#include "json/compare.h"
+#include "mapping/walk.h"
+
+/* Where several steps share a `from`, the best kind of result wins. */
+typedef enum Merit {
+    MERIT_NO_STEP,
+    MERIT_SET_ASIDE,
+    MERIT_MISFIT,      /* it moves, so that the fault is reported where it belongs */
+    MERIT_OTHER_STYLE, /* it fits as it is, and the conversion is about other values */
+    MERIT_REFUSED,
+    MERIT_FITS
+} Merit;
+
+typedef struct Choice {
+    Reading reading;
+    Merit merit;
+    bool is_tied;
+} Choice;
+
+static uint32
+kind_of(JValue value)
+{
+    return value.type == J_NUMBER ? TYPE_NUMBER : shape_type_of(value);
+}
+
+/* Deeper rules may yet mend a container, so only its type counts. */
+static bool
+fits(const Shape *shape, JValue value)
+{
+    if (jvalue_is_container(value))
+        return (shape->types & kind_of(value)) != 0;
+    return shape_accepts(shape, value);
+}
+
+/* Applies the steps that keep the path `place` to a value that is there, or on its way there. */
+static void
+convert_in_place(Walk *walk, const Place *place, const Shape *shape, Reading *reading)
+{
+    JValue value = reading->value;
+    bool fits_already = fits(shape, value);
+
+    for (const Step *step = place->conversions; step; step = step->next) {
+        JValue result;
+
+        if (fits_already && (step->lossless || (walk->is_repeat && !reading->move) ||
+                             !(conversion_input_types(step->conversion) & kind_of(value))))
+            continue;
+        if (conversion_apply(step->conversion, value, shape, &result) != CONVERT_DONE ||
+            !fits(shape, result) || jvalue_equal(result, reading->value))
+            continue;
+        if (fits_already || reading->conversion)
+            walk_obstruct(walk, OBSTACLE_TWO_READINGS, place->text);
+        else {
+            reading->conversion = step;
+            reading->value = result;
+        }
+    }
+}
+
+/* Finds where a moved value waits and what is expected of it. False if this payload has no such
+ * place. */
+static bool
+find_target(Walk *walk, const Visit *visit, Reading *reading)
+{
+    const Step *step = reading->move;
+    Frame *anchor = visit->frame;
+
+    while (!anchor->destination || anchor->destination->depth > step->to->depth ||
+           step->line[anchor->destination->depth] != anchor->destination)
+        anchor = anchor->parent;
+
+    int first = anchor->destination->depth + 1;
+    const Shape *shape = first > step->to->depth ? anchor->expected : anchor->shape;
+    JValue resident = anchor->value;
+
+    reading->is_required = true;
+    for (int depth = first; shape && depth <= step->to->depth; depth++) {
+        JValue segment = step->line[depth]->segment;
+
+        if (depth == 1)
+            shape = shape_root(walk->set->schema);
+        else if (segment_is_wildcard(segment)) {
+            /* A value stays in its item; the array moves by a step of its own. */
+            if (depth > first || anchor != visit->frame ||
+                !segment_is_wildcard(step->from->segment))
+                return false;
+            shape = visit->shape;
+            resident = JVALUE_ABSENT;
+        } else {
+            if (depth == first && resident.type != J_OBJECT)
+                return false;
+
+            int field = shape_find_field(shape, segment);
+
+            reading->is_required = field >= 0 && shape->fields[field].required;
+            shape = field >= 0 ? shape_of_field(shape, field) : shape_of_map_entry(shape, segment);
+            resident = depth < step->to->depth ? jvalue_member(resident, segment) : JVALUE_ABSENT;
+        }
+        if (shape && depth > 1 && resident.type == J_OBJECT)
+            shape = shape_for(shape, resident);
+    }
+    walk->off_branch |= !shape;
+    reading->anchor = anchor;
+    reading->target = shape;
+    return shape != NULL;
+}
+
+/* Converts the value for its target. A lone plain move is not weighed, which saves a check. */
+static Merit
+weigh(Walk *walk, Reading *reading, bool has_rivals)
+{
+    const Step *step = reading->move;
+    const Shape *target = reading->target;
+    JValue result;
+
+    if (step->converts && !(step->lossless && fits(target, reading->value))) {
+        Converted converted = conversion_apply(step->conversion, reading->value, target, &result);
+
+        if (converted == CONVERT_DONE && fits(target, result)) {
+            reading->value = result;
+            if (!step->lossless)
+                return MERIT_FITS;
+            has_rivals = false;
+        } else if (converted != CONVERT_DOES_NOT_APPLY && !step->lossless)
+            return MERIT_REFUSED;
+    }
+    if (step->to->conversions)
+        convert_in_place(walk, step->to, target, reading);
+    if (has_rivals && !fits(target, reading->value))
+        return MERIT_MISFIT;
+    return step->lossless || reading->conversion ? MERIT_FITS : MERIT_OTHER_STYLE;
+}
+
+static void
+consider(Walk *walk, const Visit *visit, const Step *step, bool has_rivals, Choice *best)
+{
+    Reading reading = {.move = step, .value = visit->value};
+
+    if (step->to && !find_target(walk, visit, &reading))
+        return;
+
+    Merit merit = step->to ? weigh(walk, &reading, has_rivals) : MERIT_SET_ASIDE;
+
+    if (merit > best->merit)
+        *best = (Choice){reading, merit, false};
+    else if (merit == best->merit && (merit == MERIT_FITS || merit == MERIT_OTHER_STYLE))
+        best->is_tied |=
+            step->to != best->reading.move->to || !jvalue_equal(reading.value, best->reading.value);
+}
+
+/* Whether the path means a place that the schema has, so that a rule for it is another version's.
+ */
+static bool
+is_own_place(const Visit *visit, const Place *place)
+{
+    return visit->shape && place->parent == visit->frame->destination &&
+           (visit->is_field || visit->key.type == J_ABSENT || segment_is_wildcard(place->segment));
+}
+
+static bool
+has_unknown_key(const Shape *shape, JValue object)
+{
+    JCursor cursor = jcursor_open(object);
+
+    for (JValue key, value; jcursor_next_member(&cursor, &key, &value);)
+        if (shape_find_field(shape, key) < 0)
+            return true;
+    return false;
+}
+
+/* A field leaves its own place only when its value plainly belongs elsewhere. */
+static bool
+may_leave_own_place(const Visit *visit, const Step *step)
+{
+    JValue value = visit->value;
+    bool wrong_type = !(visit->shape->types & kind_of(value));
+
+    if (!step->to || value.type == J_NULL)
+        return false;
+    if (wrong_type)
+        return step->nests || step->hoists || step->in_cycle || step->approved;
+    if (step->nests && value.type == J_OBJECT) {
+        JValue new_key = step->line[step->from->depth + 1]->segment;
+
+        if (segment_is_wildcard(new_key) || jvalue_member(value, new_key).type != J_ABSENT ||
+            !has_unknown_key(visit->shape, value))
+            return false;
+    } else if (!step->in_cycle)
+        return false;
+    return !shape_accepts(visit->shape, value);
+}
+
+/* A key that the schema allows is never set aside. */
+static bool
+may_be_set_aside(const Visit *visit)
+{
+    const Shape *container = visit->frame->shape;
+
+    return !container || !(container->types & TYPE_OBJECT) || (container->closed && !visit->shape);
+}
+
+static Reading
+conclude(Walk *walk, const Visit *visit, const Choice *best)
+{
+    if (best->is_tied || best->merit == MERIT_REFUSED)
+        walk_obstruct(walk, best->is_tied ? OBSTACLE_TWO_READINGS : OBSTACLE_UNCONVERTIBLE,
+                      best->reading.move->to->text);
+    else if (best->merit != MERIT_NO_STEP)
+        return best->reading;
+    return (Reading){.value = visit->value};
+}
+
+Reading
+reading_choose(Walk *walk, const Visit *visit, bool *may_be_displaced)
+{
+    const Aliases *aliases = &visit->aliases;
+    const Place *home = NULL;
+    Choice best = {.merit = MERIT_NO_STEP};
+
+    *may_be_displaced = false;
+    for (int i = 0; i < aliases->count; i++) {
+        const Place *place = aliases->places[i];
+
+        if (visit->shape && place->parent == visit->frame->destination &&
+            (place->conversions || (place->moves && !home)))
+            home = place;
+        if (!place->moves || is_own_place(visit, place))
+            continue;
+        for (const Step *step = place->moves; step; step = step->next)
+            if (step->to || may_be_set_aside(visit))
+                consider(walk, visit, step, aliases->count > 1 || place->moves->next, &best);
+    }
+    if (best.merit != MERIT_NO_STEP || !home)
+        return conclude(walk, visit, &best);
+
+    Reading staying = {.value = visit->value};
+
+    if (home->conversions)
+        convert_in_place(walk, home, visit->shape, &staying);
+    if (!home->moves || !is_own_place(visit, home))
+        return staying;
+    for (const Step *step = home->moves; step && !staying.conversion; step = step->next)
+        if (may_leave_own_place(visit, step))
+            consider(walk, visit, step, true, &best);
+    if (best.merit == MERIT_FITS || best.merit == MERIT_OTHER_STYLE)
+        return conclude(walk, visit, &best);
+    *may_be_displaced = visit->is_field;
+    return staying;
+}
+
+static bool
+lands_on(const Arrival *arrival, const Visit *visit)
+{
+    if (arrival->is_hoist)
+        return jvalue_member(jmember_value(&arrival->member), visit->key).type != J_ABSENT;
+    return arrival->step->to->parent == visit->frame->destination &&
+           jkey_compare(arrival->member.key, visit->key) == 0;
+}
+
+/* Two rules that were decided apart make a shift only where there is no other way to read them. */
+static bool
+displaces(Walk *walk, const Visit *visit, const Arrival *arrival, const Step *step)
+{
+    Reading reading = {.move = step};
+
+    if (arrival->step->mapping_id == step->mapping_id)
+        return true;
+    if (!arrival->step->approved || !step->approved)
+        return false;
+    if (!step->to)
+        return arrival->is_hoist;
+    return step->in_cycle || (find_target(walk, visit, &reading) && reading.is_required);
+}
+
+Reading
+reading_if_displaced(Walk *walk, const Visit *visit)
+{
+    Choice best = {.merit = MERIT_NO_STEP};
+
+    for (const Arrival *arrival = visit->frame->arrivals; arrival; arrival = arrival->next) {
+        if (!lands_on(arrival, visit))
+            continue;
+        for (int i = 0; i < visit->aliases.count; i++)
+            for (const Step *step = visit->aliases.places[i]->moves; step; step = step->next)
+                if (displaces(walk, visit, arrival, step))
+                    consider(walk, visit, step, true, &best);
+    }
+    return conclude(walk, visit, &best);
+}
