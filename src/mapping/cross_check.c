@@ -1,0 +1,175 @@
+/* The vetoes that only the whole picture shows: rivals, units left behind, instructions. */
+#include "compat.h"
+
+#include "mapping/link.h"
+#include "mapping/value_form.h"
+#include "miscadmin.h"
+
+#define MAX_RIVAL_PAIRS 100000
+
+static bool
+reads_as_instructions(const Place *place)
+{
+    if (place->scope != place && reads_as_instruction(place->key))
+        return true;
+    for (int i = 0; i < place->sighting_count; i++) {
+        const Sighting *sighting = &place->sightings[i];
+
+        if (reads_as_instruction(sighting->value))
+            return true;
+        /* A sentence as a key counts as data, and its place has no key of its own. */
+        if (place->scope == place && sighting->parent.type == J_OBJECT && i == 0) {
+            JCursor cursor = jcursor_open(sighting->parent);
+
+            for (JValue key, value; jcursor_next_member(&cursor, &key, &value);)
+                if (reads_as_instruction(key))
+                    return true;
+        }
+    }
+    return false;
+}
+
+static bool
+has_instructions(const Overlay *overlay)
+{
+    ListCell *cell;
+
+    foreach (cell, overlay->places) {
+        const Place *place = lfirst(cell);
+        bool unexplained = place->link ? place->link->names.kinship != KIN_SAME : !place->slot;
+
+        CHECK_FOR_INTERRUPTS();
+        if (!place->discarded && unexplained && reads_as_instructions(place))
+            return true;
+    }
+    return false;
+}
+
+/* Another key that means the same, and has another value. */
+static void
+check_rivals(Overlay *overlay, Link *link, const List *leftovers)
+{
+    ListCell *cell;
+
+    foreach (cell, leftovers) {
+        Place *other = lfirst(cell);
+        Place *occupant;
+        Link rival;
+
+        CHECK_FOR_INTERRUPTS();
+        if (!link_compare(overlay, other, link->slot, &rival) ||
+            rival.names.kinship < KIN_MEANING || link_is_habitual(overlay, &rival) ||
+            slot_occupancy(link->slot, other, &occupant) == OCCUPANCY_EQUAL ||
+            !fit_lossless(overlay, other, link->slot).convert)
+            continue;
+        link_veto(link, psprintf("%s is a candidate too", other->path));
+        return;
+    }
+}
+
+/* A new key such as `unit` or `currency` may change what the number beside it means. */
+static void
+check_measure_beside(Overlay *overlay, Link *link, const List *measures)
+{
+    const KeyName *name = matcher_name(overlay->matcher, link->place->key);
+    ListCell *cell;
+
+    if (value_magnitude(link->fit.example) < 0)
+        return;
+    foreach (cell, measures) {
+        const Place *measure = lfirst(cell);
+        const KeyName *measure_name = matcher_name(overlay->matcher, measure->key);
+        bool of_money = words_contain(&measure_name->concepts, "currency");
+        bool wrapped = !link->place->parent->slot || link->place->parent->misfit;
+        bool concerns_it =
+            measure_name->concepts.count == 1
+                ? wrapped ||
+                      (of_money ? name_has_role(name, ROLE_MONEY) : !name_has_role(name, ROLE_HEAD))
+                : words_contain(&name->concepts, measure_name->concepts.items[0].text);
+
+        if (measure->parent == link->place->parent && concerns_it)
+            link_veto(link, psprintf("the new key %s may give it another unit", measure->path));
+    }
+}
+
+static List *
+find_new_measures(Overlay *overlay, const List *leftovers)
+{
+    List *measures = NIL;
+    ListCell *cell;
+
+    foreach (cell, leftovers) {
+        Place *place = lfirst(cell);
+        const Words *words = &matcher_name(overlay->matcher, place->key)->concepts;
+
+        if ((words->items[words->count - 1].term->roles & ROLE_MEASURE) &&
+            !profile_of_path(overlay->matcher->knowledge.profile, place_destination(place)))
+            measures = lappend(measures, place);
+    }
+    return measures;
+}
+
+static bool
+will_exist(const Slot *slot)
+{
+    ListCell *cell;
+
+    check_stack_depth();
+    foreach (cell, slot->children)
+        if (will_exist(lfirst(cell)))
+            return true;
+    return slot->places != NIL;
+}
+
+/* Filling one field of an absent object makes the object, and it must then be whole. */
+static void
+check_new_parents(Link *link)
+{
+    for (const Slot *parent = link->slot->parent;
+         parent && parent->places == NIL && !slot_is_needed(parent); parent = parent->parent) {
+        ListCell *cell;
+
+        foreach (cell, parent->children) {
+            const Slot *sibling = lfirst(cell);
+
+            if (sibling->required && !will_exist(sibling)) {
+                link_veto(link, psprintf("nothing fills %s beside it", sibling->path));
+                return;
+            }
+        }
+    }
+}
+
+void
+overlay_cross_check(Overlay *overlay)
+{
+    if (overlay->links == NIL)
+        return;
+
+    List *leftovers = overlay_sources(overlay);
+    List *measures = find_new_measures(overlay, leftovers);
+    bool instructed = has_instructions(overlay);
+    int64 pairs = 0;
+    ListCell *cell;
+
+    foreach (cell, overlay->links) {
+        Link *link = lfirst(cell);
+
+        if (instructed)
+            link_veto(link, "a new key or its value reads as an instruction");
+        if (link->wrapper || link->place->scope == link->place)
+            continue;
+        if (!link->exact && (pairs += list_length(leftovers)) > MAX_RIVAL_PAIRS)
+            link_veto(link, "there are too many other new keys to rule out a rival");
+        else if (!link->exact)
+            check_rivals(overlay, link, leftovers);
+        if (strcmp(link->origin, link->slot->path) != 0)
+            check_measure_beside(overlay, link, measures);
+        check_new_parents(link);
+        for (Place *above = link->place->parent; link->blocks_parent && above;
+             above = above->parent)
+            if (above->link)
+                link_veto(above->link,
+                          psprintf("the values at %s are unlike the field's", link->place->path));
+    }
+}

@@ -1,0 +1,240 @@
+/* The witnesses for one link, and the vetoes that its names and its values raise. */
+#include "compat.h"
+
+#include "mapping/link.h"
+#include "mapping/value_form.h"
+
+const char *
+describe_opposition(const Comparison *names)
+{
+    const char *from = names->extra[SIDE_FROM];
+    const char *to = names->extra[SIDE_TO];
+
+    if (from && to)
+        return psprintf("the names contradict each other: \"%s\" and \"%s\"", from, to);
+    return psprintf("one name denies the other: \"%s\"", from ? from : to);
+}
+
+/* The values must point to this slot and to no other. */
+static Peculiarity
+values_witness(Overlay *overlay, const Link *link)
+{
+    Peculiarity peculiarity = link_peculiarity(overlay, link);
+    const Profile *profile = overlay->matcher->knowledge.profile;
+    JValue example = link->fit.example;
+    ListCell *cell;
+
+    if (peculiarity == PECULIAR_NOT)
+        return PECULIAR_NOT;
+    for (int i = 0; peculiarity == PECULIAR_PREFIX && i < link->place->sighting_count; i++) {
+        JValue value = link->place->sightings[i].value;
+
+        if (value.type == J_STRING &&
+            !profile_shares_prefix(profile_of_path(profile, link->slot->path), value))
+            return PECULIAR_NOT;
+    }
+    foreach (cell, overlay->slots) {
+        const Slot *other = lfirst(cell);
+        const Shape *shape = linitial(other->shapes);
+
+        if (other == link->slot || other->parent == link->slot ||
+            !(shape->types & shape_type_of(example)))
+            continue;
+        if (peculiarity == PECULIAR_KEYS
+                ? structure_overlap(overlay->matcher, example, shape).share >= link->overlap.share
+                : value_peculiarity(shape, profile_of_path(profile, other->path), example))
+            return PECULIAR_NOT;
+    }
+    return peculiarity;
+}
+
+/* Whether the id field beside a slot says that their object is a `word`: order_id, for order_items.
+ */
+static bool
+is_subject(Overlay *overlay, const Slot *slot, const char *word)
+{
+    bool is_array = slot_types(slot) & TYPE_ARRAY;
+    bool found = false;
+    ListCell *cell;
+
+    foreach (cell, slot->parent->children) {
+        const Slot *field = lfirst(cell);
+
+        if (field->scope == field)
+            continue;
+
+        const Words *words = &matcher_name(overlay->matcher, field->key)->concepts;
+        const char *last = words->items[words->count - 1].text;
+        bool names_it = words->count == 2 && strcmp(words->items[0].text, word) == 0;
+
+        if (names_it && (strcmp(last, "id") == 0 || strcmp(last, "number") == 0 ||
+                         strcmp(last, "reference") == 0))
+            found = true;
+        /* With other ids about, only an array can be trusted to belong to the record itself. */
+        else if (strcmp(last, "id") == 0 && (words->count == 1 || !is_array))
+            return false;
+    }
+    return found;
+}
+
+static const char *
+describe_difference(const char *from, const char *to)
+{
+    if (from && to)
+        return psprintf("the key says \"%s\" where the field says \"%s\"", from, to);
+    return from ? psprintf("the key adds the word \"%s\"", from)
+                : psprintf("the key lacks the word \"%s\"", to);
+}
+
+static void
+weigh_different_words(Overlay *overlay, Link *link)
+{
+    const Comparison *names = &link->names;
+    const char *from = names->extra[SIDE_FROM];
+    const char *to = names->extra[SIDE_TO];
+    bool shifts_meaning = names->extra_roles & (ROLE_QUALIFIER | ROLE_RELATIVE);
+
+    if (!from && !to)
+        return;
+    if (link->values_witness && !shifts_meaning) {
+        if (names->akin)
+            return;
+        if (names->extra_count == 1 && names->shares_content &&
+            is_subject(overlay, link->slot, from ? from : to)) {
+            link->names_witness = true;
+            return;
+        }
+    }
+    if (names->shares_word || shifts_meaning)
+        link_veto(link, describe_difference(from, to));
+}
+
+/* An id is not a number, nor a store's id its name, unless the values show it. */
+static void
+weigh_heads(Link *link)
+{
+    const char *from = link->names.head[SIDE_FROM];
+    const char *to = link->names.head[SIDE_TO];
+    Form form = link->fit.example.type == J_STRING ? string_form(link->fit.example) : 0;
+
+    if ((!from && !to) || link->values_witness || link->names.kinship != KIN_MEANING)
+        return;
+    if (!from || !to) {
+        const char *added = from ? from : to;
+        bool of_time = strcmp(added, "date") == 0 || strcmp(added, "time") == 0;
+
+        if (of_time ? (form & (FORM_DATE | FORM_DATE_TIME)) != 0
+                    : link->fit.likeness == LIKENESS_TYPICAL && (form & (FORM_CODE | FORM_UUID)))
+            return;
+    }
+    link->names_witness = false;
+    link_veto(link, describe_difference(from, to));
+}
+
+static bool
+mentions(Overlay *overlay, const char *text, const char *word)
+{
+    if (!text)
+        return false;
+
+    Words words = text_concepts(overlay->matcher->knowledge.dictionary, jvalue_cstring(text));
+
+    return words_contain(&words, word);
+}
+
+/* True when the payloads have a currency field, and every such field always names this one. */
+static bool
+payloads_confirm(Overlay *overlay, const char *currency)
+{
+    bool confirmed = false;
+    ListCell *cell;
+
+    foreach (cell, overlay->places) {
+        const Place *place = lfirst(cell);
+
+        if (place->discarded || place->scope == place || !(place->types & TYPE_STRING) ||
+            !words_contain(&matcher_name(overlay->matcher, place->key)->concepts, "currency"))
+            continue;
+        for (int i = 0; i < place->sighting_count; i++) {
+            JValue value = place->sightings[i].value;
+
+            if (value.type != J_STRING || value.length != strlen(currency) ||
+                pg_strncasecmp(value.data, currency, value.length) != 0)
+                return false;
+        }
+        /* A new key may describe the new field alone, and says nothing of the old one. */
+        confirmed |= place->slot != NULL;
+    }
+    return confirmed;
+}
+
+static void
+weigh_measures(Overlay *overlay, Link *link)
+{
+    const Shape *shape = linitial(link->slot->shapes);
+
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
+        const char *whose = side == SIDE_FROM ? "key" : "field";
+        const char *currency = link->names.currency[side];
+
+        if (link->names.unit[side])
+            link_veto(link, psprintf("the %s names a unit or scale: \"%s\"", whose,
+                                     link->names.unit[side]->name));
+        if (currency && !payloads_confirm(overlay, currency) &&
+            !(side == SIDE_FROM && (mentions(overlay, shape->description, currency) ||
+                                    mentions(overlay, shape->title, currency))))
+            link_veto(link, psprintf("the %s names a currency that nothing confirms: \"%s\"", whose,
+                                     currency));
+    }
+}
+
+static void
+weigh_names(Overlay *overlay, Link *link)
+{
+    const Comparison *names = &link->names;
+
+    link->names_witness = names->kinship >= KIN_MEANING;
+    if (names->kinship == KIN_OPPOSED) {
+        link_veto(link, describe_opposition(names));
+        return;
+    }
+    if (names->kinship == KIN_DIFFERENT)
+        weigh_different_words(overlay, link);
+    weigh_heads(link);
+    weigh_measures(overlay, link);
+    if (names->reordered)
+        link_veto(link, "the words stand in another order");
+    if (names->plural && (link->place->types & (TYPE_NUMBER | TYPE_BOOLEAN)) &&
+        !(slot_types(link->slot) & TYPE_ARRAY))
+        link_veto(link, "one name is a plural, and may be a count");
+}
+
+static void
+weigh_values(Overlay *overlay, Link *link)
+{
+    const Fit *fit = &link->fit;
+    /* A number that becomes a string may have lost its leading zeros. */
+    bool strict = link->names.kinship != KIN_SAME || strcmp(fit->convert, "string") == 0;
+
+    if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL))
+        link_veto(link, "the values are unlike those that the field had so far");
+    if (!conversion_is_lossless(fit->conversion))
+        link_veto(link, "this conversion needs a person's approval");
+    else if (!conversion_is_none(fit->conversion) && !overlay->matcher->knowledge.coerce)
+        link_veto(link, "the schema's policy allows no conversion without approval");
+    if (!link->exact && strcmp(fit->convert, "string") == 0 && (link->place->types & TYPE_BOOLEAN))
+        link_veto(link, "a flag would become text");
+}
+
+void
+link_weigh(Overlay *overlay, Link *link)
+{
+    if (link->names.kinship != KIN_SAME)
+        link->values_witness = values_witness(overlay, link);
+    weigh_names(overlay, link);
+    weigh_values(overlay, link);
+    if (link_is_habitual(overlay, link))
+        link_veto(link, "the key used to arrive beside the field");
+    if (link->place->shadowed)
+        link_veto(link, "the key is a field in another variant of this object");
+}

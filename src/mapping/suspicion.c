@@ -1,0 +1,358 @@
+/* Judges whether a key that the schema does not name may be an absent field under a new name. */
+#include "compat.h"
+
+#include "common/hashfn.h"
+#include "json/compare.h"
+#include "mapping/fit.h"
+#include "mapping/path.h"
+#include "mapping/value_form.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#define MAX_LEADS 24
+#define MAX_LEAD_DEPTH 4
+#define MAX_FIELDS_SEARCHED 3000
+#define MAX_INNER_KEYS 40
+#define MAX_INNER_DEPTH 2
+#define MIN_RELATED_SIMILARITY 0.55
+
+typedef enum Ground {
+    GROUND_HABIT,    /* the field used to arrive, and this key is new */
+    GROUND_PECULIAR, /* a value may turn out to be peculiar to the field */
+    GROUND_RELATED,  /* the names are related */
+    GROUND_MEANING,  /* they mean the same */
+    GROUND_SAME
+} Ground;
+
+/* A field that the stray may stand for, whenever the field is absent. */
+typedef struct Lead {
+    JValue path[MAX_LEAD_DEPTH];
+    int depth;
+    bool from_root; /* else from the stray's parent */
+    bool for_inner; /* it concerns a key inside the stray */
+    bool required;
+    Ground ground;
+    const Shape *shape;
+    const FieldProfile *field;
+} Lead;
+
+/* What follows from a stray's key alone. */
+typedef struct Dossier {
+    bool is_instruction;
+    int64 profiled; /* the profile's size when this was worked out */
+    int lead_count;
+    Lead leads[FLEXIBLE_ARRAY_MEMBER];
+} Dossier;
+
+typedef struct Inquiry {
+    Matcher *matcher;
+    const Stray *stray;
+    Surroundings surroundings;
+    List *labels; /* the stray's key, then the paths to the keys inside it */
+    bool is_new;
+    int fields_searched;
+    Lead leads[MAX_LEADS];
+    int lead_count;
+} Inquiry;
+
+/* When there are too many, the weakest makes room. */
+static void
+add_lead(Inquiry *inquiry, const Lead *lead)
+{
+    Lead *weakest = inquiry->leads;
+
+    if (inquiry->lead_count < MAX_LEADS) {
+        inquiry->leads[inquiry->lead_count++] = *lead;
+        return;
+    }
+    for (int i = 1; i < MAX_LEADS; i++)
+        if (inquiry->leads[i].ground < weakest->ground)
+            weakest = &inquiry->leads[i];
+    if (weakest->ground < lead->ground)
+        *weakest = *lead;
+}
+
+static void
+add_labels(Inquiry *inquiry, Label label, JValue key, JValue value)
+{
+    label.segments[label.count++] = matcher_name(inquiry->matcher, key);
+    inquiry->labels =
+        lappend(inquiry->labels, memcpy(palloc(sizeof(Label)), &label, sizeof(Label)));
+    if (value.type != J_OBJECT || label.count > MAX_INNER_DEPTH)
+        return;
+
+    JCursor cursor = jcursor_open(value);
+
+    for (JValue inner, member; list_length(inquiry->labels) < MAX_INNER_KEYS &&
+                               jcursor_next_member(&cursor, &inner, &member);)
+        if (!key_is_data(inner))
+            add_labels(inquiry, label, inner, member);
+}
+
+static bool
+find_ground_in_names(const Inquiry *inquiry, const Label *from, const Label *to, bool beside,
+                     Ground *ground)
+{
+    Comparison names = labels_compare(from, to, inquiry->surroundings);
+    const KeyName *leaf = from->segments[from->count - 1];
+
+    if (names.kinship >= KIN_MEANING) {
+        *ground = names.kinship == KIN_SAME ? GROUND_SAME : GROUND_MEANING;
+        return true;
+    }
+    *ground = GROUND_RELATED;
+    if (names.kinship == KIN_OPPOSED || (names.extra_roles & ROLE_RELATIVE))
+        return false;
+    if (beside && from->count == 1)
+        return names.similarity >= MIN_RELATED_SIMILARITY;
+    return !name_is_all(leaf, ROLE_GENERIC) &&
+           names_compare(leaf, to->segments[to->count - 1]).kinship >= KIN_MEANING;
+}
+
+static void
+examine_field(Inquiry *inquiry, Lead *lead, const Label *label, const char *parent_path,
+              const char *path)
+{
+    const Profile *profile = inquiry->matcher->knowledge.profile;
+    bool beside = !lead->from_root && lead->depth == 1;
+    ListCell *cell;
+
+    lead->field = profile_of_path(profile, path);
+    /* A habitual extra arrived beside the field, so it is something else. */
+    if (!inquiry->is_new && lead->field && lead->field->statistics[STAT_FILLED] > 0)
+        return;
+    foreach (cell, inquiry->labels)
+        if (find_ground_in_names(inquiry, lfirst(cell), label, beside, &lead->ground)) {
+            lead->for_inner = foreach_current_index(cell) > 0;
+            add_lead(inquiry, lead);
+            return;
+        }
+    lead->for_inner = false;
+    lead->ground =
+        profile_usually_filled(profile, parent_path, path) ? GROUND_HABIT : GROUND_PECULIAR;
+    if (beside && inquiry->is_new && !(lead->required && !(lead->shape->types & TYPE_NULL)) &&
+        (lead->ground == GROUND_HABIT || field_has_peculiarity(lead->shape, lead->field)))
+        add_lead(inquiry, lead);
+}
+
+static void
+search_fields(Inquiry *inquiry, const Shape *shape, const char *path, Lead lead, Label label)
+{
+    int depth = lead.depth++;
+
+    label.count++;
+    /* All the fields of one object go before any that lie deeper. */
+    for (int descend = 0; descend <= (lead.depth < MAX_LEAD_DEPTH); descend++)
+        for (int i = 0; i < shape->field_count; i++) {
+            if (inquiry->fields_searched++ >= MAX_FIELDS_SEARCHED &&
+                (depth > 0 || lead.from_root || descend))
+                return;
+
+            const char *field_path = path_append(path, shape->fields[i].name);
+
+            CHECK_FOR_INTERRUPTS();
+            lead.path[depth] = shape->fields[i].name;
+            lead.shape = shape_of_field(shape, i);
+            lead.required = shape->fields[i].required;
+            label.segments[depth] = matcher_name(inquiry->matcher, shape->fields[i].name);
+            if (!descend)
+                examine_field(inquiry, &lead, &label, path, field_path);
+            else if (strcmp(field_path, inquiry->stray->parent_path) != 0)
+                search_fields(inquiry, lead.shape, field_path, lead, label);
+        }
+}
+
+static const KeyName *
+parent_name(Matcher *matcher, const Stray *stray)
+{
+    Path path;
+
+    if (!path_parse(stray->parent_path, &path))
+        return NULL;
+    while (path.depth > 0 && segment_is_wildcard(path.segments[path.depth - 1]))
+        path.depth--;
+    return path.depth > 0 ? matcher_name(matcher, path.segments[path.depth - 1])
+                          : matcher_title(matcher, stray->parent_shape);
+}
+
+static Dossier *
+compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
+{
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "selfheal stray", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(scratch);
+    const Profile *profile = matcher->knowledge.profile;
+    Inquiry inquiry = {.matcher = matcher,
+                       .stray = stray,
+                       .surroundings = {{parent_name(matcher, stray), NULL}},
+                       .is_new =
+                           !profile_of_path(profile, path_append(stray->parent_path, stray->key))};
+
+    add_labels(&inquiry, (Label){0}, stray->key, stray->value);
+    search_fields(&inquiry, stray->parent_shape, stray->parent_path, (Lead){0}, (Label){0});
+    /* No rule leads out of an array. */
+    if (stray->parent_path[0] != '\0' && !strstr(stray->parent_path, "/*"))
+        search_fields(&inquiry, shape_for(shape_root(matcher->knowledge.schema), payload), "",
+                      (Lead){.from_root = true}, (Label){0});
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(scratch);
+
+    size_t leads_size = sizeof(Lead) * inquiry.lead_count;
+    Dossier *dossier = MemoryContextAlloc(matcher->memo, offsetof(Dossier, leads) + leads_size);
+
+    dossier->is_instruction = reads_as_instruction(stray->key);
+    dossier->profiled = profile_payloads(profile);
+    dossier->lead_count = inquiry.lead_count;
+    memcpy(dossier->leads, inquiry.leads, leads_size);
+    matcher->memo_entries += 1 + inquiry.lead_count / 4 + (int) (stray->key.length / 256);
+    return dossier;
+}
+
+/* An object's keys lie in one run of bytes, before its values. */
+static uint32
+hash_inner_keys(JValue value)
+{
+    if (value.type != J_OBJECT)
+        return 0;
+
+    JCursor cursor = jcursor_open(value);
+
+    return hash_bytes((const unsigned char *) cursor.base, (int) cursor.value_offset);
+}
+
+static bool
+is_stale(const Matcher *matcher, const Dossier *dossier)
+{
+    return profile_payloads(matcher->knowledge.profile) > dossier->profiled + dossier->profiled / 4;
+}
+
+static const Dossier *
+find_dossier(Matcher *matcher, JValue payload, const Stray *stray)
+{
+    uint64 scope = (uintptr_t) stray->parent_shape + ((uint64) hash_inner_keys(stray->value) << 32);
+
+    for (const char *at = stray->parent_path; *at; at++)
+        scope = scope * 31 + (unsigned char) *at;
+
+    Dossier *dossier = key_map_get(matcher->strays, scope, stray->key);
+
+    if (likely(dossier && !is_stale(matcher, dossier)))
+        return dossier;
+
+    /* Keys that are data would each be remembered once and never met again. */
+    static const Dossier nothing = {0};
+    static const Dossier instruction = {.is_instruction = true};
+
+    if (key_is_data(stray->key))
+        return reads_as_instruction(stray->key) ? &instruction : &nothing;
+
+    JValue key = stray->key;
+
+    key.data = memcpy(MemoryContextAlloc(matcher->memo, key.length), key.data, key.length);
+    dossier = compile_dossier(matcher, payload, stray);
+    key_map_put(matcher->strays, scope, key, dossier);
+    return dossier;
+}
+
+/* Whether the field takes the value, or would after a change of type that loses nothing. */
+static bool
+could_hold(const Shape *shape, JValue value)
+{
+    if (jvalue_is_container(value))
+        return (shape->types & shape_type_of(value)) != 0;
+    if (shape_accepts(shape, value))
+        return true;
+    return value.type == J_STRING && (shape->types & TYPE_NUMBER) &&
+           (string_form(value) & (FORM_DIGITS | FORM_DECIMAL));
+}
+
+static bool
+is_lacking(JValue value)
+{
+    return value.type == J_ABSENT || value.type == J_NULL;
+}
+
+static bool
+is_suspicious(const Lead *lead, JValue payload, const Stray *stray)
+{
+    JValue field = lead->from_root ? payload : stray->parent;
+    JValue value = stray->value;
+
+    for (int i = 0; i < lead->depth; i++)
+        field = jvalue_member(field, lead->path[i]);
+    /* The old and the new key with different values are a conflict, and neither is spare. */
+    if (!is_lacking(field))
+        return lead->ground == GROUND_SAME && stray->parent_shape->closed && !lead->for_inner &&
+               !lead->from_root && !jvalue_equal(field, value);
+    if (lead->for_inner || lead->ground >= GROUND_MEANING)
+        return true;
+    if (lead->ground == GROUND_RELATED)
+        return could_hold(lead->shape, value) || value.type == J_STRING ||
+               (value.type == J_NUMBER &&
+                (lead->shape->format || (lead->shape->types & TYPE_NUMBER)));
+    if (lead->ground == GROUND_HABIT)
+        return could_hold(lead->shape, value) &&
+               profile_likeness(lead->field, value) > LIKENESS_FOREIGN;
+    return value_peculiarity(lead->shape, lead->field, value) != PECULIAR_NOT;
+}
+
+static bool
+fits_lacking_neighbor(const Stray *stray)
+{
+    const Shape *shape = stray->parent_shape;
+    JCursor cursor = jcursor_open(stray->parent);
+    JValue key = JVALUE_ABSENT;
+    JValue value = JVALUE_ABSENT;
+    bool more = jcursor_next_member(&cursor, &key, &value);
+
+    /* Fields and members are in the same order. */
+    for (int i = 0; i < shape->field_count; i++) {
+        int order = 1;
+
+        while (more && (order = jkey_compare(key, shape->fields[i].name)) < 0)
+            more = jcursor_next_member(&cursor, &key, &value);
+        if ((order != 0 || value.type == J_NULL) &&
+            could_hold(shape_of_field(shape, i), stray->value))
+            return true;
+    }
+    return false;
+}
+
+static bool
+holds_instruction(JValue value, int depth)
+{
+    if (!jvalue_is_container(value))
+        return reads_as_instruction(value);
+
+    JCursor cursor = jcursor_open(value);
+    JValue key = JVALUE_ABSENT;
+    JValue member;
+
+    while (depth < MAX_INNER_DEPTH && cursor.index < MAX_INNER_KEYS &&
+           (value.type == J_ARRAY ? jcursor_next_item(&cursor, &member)
+                                  : jcursor_next_member(&cursor, &key, &member)))
+        if (reads_as_instruction(key) || holds_instruction(member, depth + 1))
+            return true;
+    return false;
+}
+
+Suspicion
+stray_judge(Matcher *matcher, JValue payload, const Stray *stray)
+{
+    const Dossier *dossier = find_dossier(matcher, payload, stray);
+    bool forbidden = stray->parent_shape->closed;
+    bool suspect = false;
+
+    if (dossier->is_instruction)
+        return STRAY_INSTRUCTION;
+    /* A null loses nothing, wherever it belongs. */
+    if (stray->value.type == J_NULL)
+        return STRAY_UNRELATED;
+    for (int i = 0; i < dossier->lead_count && !suspect; i++)
+        suspect = is_suspicious(&dossier->leads[i], payload, stray);
+    suspect = suspect || (forbidden && fits_lacking_neighbor(stray));
+    /* Text in a key that may stay, and that nothing is made of, is nobody's instruction. */
+    if ((suspect || forbidden) && holds_instruction(stray->value, 0))
+        return STRAY_INSTRUCTION;
+    return suspect ? STRAY_SUSPECT : STRAY_UNRELATED;
+}
