@@ -24,7 +24,8 @@ def clone(tmp_path):
 def run_the_main_job(install, incident):
     with Installation(install=install) as installation, Cluster(installation) as cluster:
         db = Database.create(cluster)
-        assert db.value("SELECT count(*) FROM selfheal.held_record") == 0
+        assert db.value("SELECT heal_matches(%s, %s)", [incident.valid, incident.schema])
+        assert not db.value("SELECT heal_matches(%s, %s)", [incident.drifted, incident.schema])
 
 
 def test_a_clone_and_its_package_run_with_the_checkout_gone(
