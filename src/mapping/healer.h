@@ -25,6 +25,17 @@ typedef enum Verdict {
     VERDICT_HELD
 } Verdict;
 
+/* What stood in a payload's way, beside what a survey of it finds. */
+typedef enum Fault {
+    FAULT_NONE,
+    FAULT_UNCONVERTIBLE,
+    FAULT_CONFLICT,
+    FAULT_TWO_READINGS,
+    FAULT_INSTRUCTION,
+    FAULT_CHECK,
+    FAULT_LIMIT
+} Fault;
+
 typedef struct Outcome {
     Verdict verdict;
     const Jsonb *payload; /* the accepted payload, the very input when unchanged; NULL if held */
@@ -34,6 +45,11 @@ typedef struct Outcome {
     /* Outcomes with equal signatures have equal verdicts, applied rules and diagnoses. */
     uint64 signature;
     /* The rest is the healer's own. */
+    const Jsonb *attempt;
+    const Jsonb *surveyed; /* the payload whose findings are the symptoms, or NULL */
+    bool surveyed_is_valid;
+    Fault fault;
+    const char *subject; /* the path, check or limit that the fault is about */
 } Outcome;
 
 /* Why a payload is held or doubted. Keys that are themselves data stand as `*` throughout. */
