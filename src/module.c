@@ -3,7 +3,11 @@
 
 #include "utils/guc.h"
 
+#include "pipeline/statement.h"
+#include "store/registry.h"
 #include "store/signal.h"
+#include "store/tally.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 
@@ -13,5 +17,9 @@ void
 _PG_init(void)
 {
     signal_init();
+    registry_init();
+    tally_init();
+    statement_init();
+    launcher_init();
     MarkGUCPrefixReserved("selfheal");
 }

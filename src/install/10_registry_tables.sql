@@ -37,6 +37,7 @@ CREATE TABLE selfheal.business_check (
     predicate     jsonpath,
     function_name text,
     run_as        text NOT NULL,
+    search_path   text NOT NULL, -- of the role that added it, so that no caller can redirect it
     PRIMARY KEY (schema_id, name),
     CHECK ((predicate IS NULL) <> (function_name IS NULL))
 );
@@ -68,9 +69,13 @@ CREATE TABLE selfheal.mapping (
     evidence     jsonb,
     origin       text NOT NULL CHECK (origin IN ('alias', 'person', 'load', 'matcher', 'model')),
     drift_id     bigint,
+    would_heal   bigint, -- held rows, in a dry run of the proposal; and one of them, masked
+    masked_before jsonb,
+    masked_after  jsonb,
     created_at   timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
     activated_at timestamptz,
     approved_by  text,
+    last_used_at timestamptz, -- in the log, as of the worker's last look
     changed_at   timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
     changed_by   text NOT NULL,
     reason       text

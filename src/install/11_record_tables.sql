@@ -37,8 +37,10 @@ CREATE TABLE selfheal.record_group (
     xid_epoch      bigint                -- differs in a restored copy, where xids mean nothing
 );
 CREATE INDEX record_group_by_time ON selfheal.record_group (schema_id, logged_at);
-CREATE INDEX record_group_unsolved ON selfheal.record_group (schema_id, drift_id)
+CREATE INDEX record_group_unsolved ON selfheal.record_group (schema_id, drift_id, id)
     WHERE symptoms IS NOT NULL;
+CREATE INDEX record_group_unexamined ON selfheal.record_group (schema_id)
+    WHERE symptoms IS NOT NULL AND drift_id IS NULL AND failure_class IS NOT NULL;
 COMMENT ON TABLE selfheal.record_group IS
     'Records that one statement treated alike. Read selfheal.repair_log instead.';
 
@@ -107,9 +109,13 @@ CREATE TABLE selfheal.drift (
     first_seen    timestamptz NOT NULL,
     model_asked   boolean NOT NULL DEFAULT false,
     opinion       jsonb,         -- the model's answer, less its prose
-    would_heal    bigint,        -- rows that its proposed mapping heals
-    masked_before jsonb,
-    masked_after  jsonb,
+    wants_model   boolean NOT NULL DEFAULT false,
+    row_count     bigint NOT NULL DEFAULT 0, -- that have shown it so far
+    sample_groups bigint[] NOT NULL,         -- that between them show every symptom
+    -- It is decided again when the schema's revision changes, or the rows have doubled.
+    decided_revision bigint,
+    decided_rows     bigint NOT NULL DEFAULT 0,
+    evidence      jsonb,         -- the matcher's, also where it found nothing that heals a row
     reason        text           -- for its status
 );
 CREATE INDEX drift_open ON selfheal.drift (schema_id) WHERE status <> 'accepted';

@@ -206,3 +206,12 @@ jvalue_root(const Jsonb *document)
 
     return JB_ROOT_IS_SCALAR(document) ? jvalue_item(root, 0) : root;
 }
+
+/* A copy of a member that is a string, or NULL. */
+static inline char *
+jvalue_text(JValue object, const char *key)
+{
+    JValue member = jvalue_get(object, key);
+
+    return member.type == J_STRING ? jvalue_to_cstring(member) : NULL;
+}

@@ -87,3 +87,12 @@ rules_to_jsonb(const List *rules)
     }
     return jnode_to_jsonb(array);
 }
+
+bool
+rules_contain(const List *rules, const Rule *rule)
+{
+    for (int i = 0; i < list_length(rules); i++)
+        if (rule_equal(list_nth(rules, i), rule))
+            return true;
+    return false;
+}

@@ -26,6 +26,7 @@ extern Rule *rule_make(const char *from, const char *to, const char *convert);
 
 /* Compares from, to and convert. */
 extern bool rule_equal(const Rule *a, const Rule *b);
+extern bool rules_contain(const List *rules, const Rule *rule);
 
 /* Reads [{"from", "to", "convert"}, …]. For a malformed one, returns NIL and sets *problem. */
 extern List *rules_from_json(JValue array, const char **problem);

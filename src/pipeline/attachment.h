@@ -37,3 +37,4 @@ extern Datum attachment_stored_value(const Attachment *attachment, Arrival arriv
 
 /* While set, that attachment's trigger lets rows through untouched. An error resets it. */
 extern void attachment_bypass(const pg_uuid_t *id);
+extern bool attachment_is_bypassed(const Attachment *attachment);

@@ -4,7 +4,7 @@
 #include "access/detoast.h"
 #include "lib/ilist.h"
 #include "nodes/primnodes.h"
-#include "schema/schema.h"
+#include "pipeline/controller.h"
 #include "utils/memutils.h"
 
 #define CACHED_SCHEMAS 16
@@ -128,13 +128,8 @@ schema_of_call(FunctionCallInfo fcinfo)
 SQL_FUNCTION(heal_matches)
 {
     Jsonb *payload = PG_GETARG_JSONB_P(0);
-    Schema *schema = schema_of_call(fcinfo);
-    Validity validity = schema_validate(schema, jvalue_root(payload));
+    bool is_valid = validate_or_raise(schema_of_call(fcinfo), payload);
 
-    if (validity == PAST_LIMIT)
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-                errmsg("payload is past the limit on %s", schema_limit_reached(schema)),
-                errhint("It can be called neither valid nor invalid."), errhidevalues());
     PG_FREE_IF_COPY(payload, 0);
-    PG_RETURN_BOOL(validity != INVALID);
+    PG_RETURN_BOOL(is_valid);
 }

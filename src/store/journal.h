@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "datatype/timestamp.h"
 #include "store/contract.h"
 #include "utils/array.h"
 #include "utils/uuid.h"
@@ -73,8 +74,19 @@ extern Journal *journal_open(MemoryContext parent);
 /* Copies what it needs. A held record whose ruling is not VERDICT_HELD is due for release. */
 extern void journal_add(Journal *journal, const Record *record);
 
+/* Whether the profile's sample takes the contract's next accepted payload. */
+extern bool profile_wants_payload(Contract *contract);
+extern void journal_observe(Journal *journal, Contract *contract, const Jsonb *accepted);
+
 /* Writes what is left, and frees the journal. */
 extern void journal_close(Journal *journal);
 
 /* Why a ruling is held or doubted, syntax included. */
 extern Diagnosis *ruling_diagnose(Contract *contract, const Ruling *ruling);
+
+/* The names of its syntax fixes, and the Rules that changed an accepted payload. */
+extern List *ruling_syntax_fixes(const Ruling *ruling);
+extern List *ruling_changes(const Ruling *ruling);
+
+/* Lets the worker learn of an unsolved ruling even if this transaction rolls back. */
+extern void ruling_send_on_rollback(const Contract *contract, const Ruling *ruling);

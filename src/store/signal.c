@@ -118,10 +118,30 @@ wake_worker_at_commit(void)
 }
 
 void
+introduce_database(void)
+{
+    static bool is_introduced;
+
+    if (shared == NULL || is_introduced)
+        return;
+
+    DatabaseState *state = database_state_lock(MyDatabaseId);
+
+    is_introduced = state == NULL || state->heartbeat != 0;
+    wake_wanted |= !is_introduced;
+    database_states_unlock();
+}
+
+bool
+wants_rollback_sample(void)
+{
+    return shared != NULL && local_sample_count < SAMPLES_PER_TRANSACTION;
+}
+
+void
 send_sample_on_rollback(const char *schema_ref, const Jsonb *payload)
 {
-    if (shared == NULL || local_sample_count == SAMPLES_PER_TRANSACTION ||
-        VARSIZE(payload) > MAX_ROLLBACK_SAMPLE_BYTES)
+    if (!wants_rollback_sample() || VARSIZE(payload) > MAX_ROLLBACK_SAMPLE_BYTES)
         return;
 
     LocalSample sample = {GetCurrentSubTransactionId(),

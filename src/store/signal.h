@@ -15,8 +15,12 @@ extern bool signal_available(void);
 extern void wake_worker_at_commit(void);
 extern void wake_worker_now(void);
 
+/* The same at commit, but only if the launcher does not know this database yet. */
+extern void introduce_database(void);
+
 /* Passes the payload to the worker if the current (sub)transaction rolls back. */
 extern void send_sample_on_rollback(const char *schema_ref, const Jsonb *payload);
+extern bool wants_rollback_sample(void);
 
 /* The worker takes a copy, and drops the sample once it has dealt with it. */
 extern bool sample_peek(char **schema_ref, Jsonb **payload);
@@ -27,10 +31,12 @@ typedef struct DatabaseState {
     Oid database;
     int worker_pid; /* 0 when no worker runs */
     Latch *worker_latch;
-    TimestampTz due;       /* when a worker is next wanted */
-    TimestampTz heartbeat; /* when one last went round; 0 for never */
-    bool woken;            /* since the worker last began a round */
-    bool starved;          /* the last attempt to start one found no free worker slot */
+    TimestampTz due;        /* when a worker is next wanted */
+    TimestampTz heartbeat;  /* when one last went round; 0 for never */
+    TimestampTz not_before; /* holds back a worker that failed to start, or died */
+    bool woken;             /* since the worker last began a round */
+    bool starved;           /* the last attempt to start one found no free worker slot */
+    char last_error[256];   /* of a step that has not succeeded since */
 } DatabaseState;
 
 /* Under the lock, a database's state, added if it is new; NULL when the table is full. */

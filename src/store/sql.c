@@ -16,11 +16,14 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "store/sql.h"
+
+#define ROWS_PER_FETCH 16
 
 typedef struct CachedStatement {
     const char *query;
@@ -219,40 +222,90 @@ copy_result(MemoryContext destination)
     return rows;
 }
 
-SqlRows
-sql_execute(const char *query, bool read_only, const SqlArg *args, int arg_count)
+typedef struct Session {
+    RoleSwitch caller;
+    bool pushed_snapshot;
+    SPIPlanPtr plan;
+    Datum *values;
+    char *nulls;
+} Session;
+
+static Session
+open_session(const char *query, const SqlArg *args, int arg_count)
 {
-    MemoryContext caller = CurrentMemoryContext;
-    bool needs_snapshot = !ActiveSnapshotSet();
-    RoleSwitch previous = switch_role(extension_owner(), 0);
+    Session session = {.caller = switch_role(extension_owner(), 0),
+                       .pushed_snapshot = !ActiveSnapshotSet()};
 
     role_set("search_path", "pg_catalog, pg_temp");
     /* Compiling would take longer than any of our statements. */
     role_set("jit", "off");
-    if (needs_snapshot)
+    if (session.pushed_snapshot)
         PushActiveSnapshot(GetTransactionSnapshot());
     SPI_connect();
-
-    Datum *values = palloc(sizeof(Datum) * arg_count);
-    char *nulls = palloc(arg_count);
-
+    session.plan = plan_for(query, args, arg_count);
+    session.values = palloc(sizeof(Datum) * arg_count);
+    session.nulls = palloc(arg_count);
     for (int i = 0; i < arg_count; i++) {
-        values[i] = args[i].value;
-        nulls[i] = args[i].is_null ? 'n' : ' ';
+        session.values[i] = args[i].value;
+        session.nulls[i] = args[i].is_null ? 'n' : ' ';
     }
+    return session;
+}
 
-    int status = SPI_execute_plan(plan_for(query, args, arg_count), values, nulls, read_only, 0);
+static void
+close_session(Session session)
+{
+    SPI_finish();
+    if (session.pushed_snapshot)
+        PopActiveSnapshot();
+    role_leave(session.caller);
+}
+
+SqlRows
+sql_execute(const char *query, bool read_only, const SqlArg *args, int arg_count)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    Session session = open_session(query, args, arg_count);
+    int status = SPI_execute_plan(session.plan, session.values, session.nulls, read_only, 0);
 
     if (status < 0)
         elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
 
     SqlRows rows = copy_result(caller);
 
-    SPI_finish();
-    if (needs_snapshot)
-        PopActiveSnapshot();
-    role_leave(previous);
+    close_session(session);
     return rows;
+}
+
+void
+sql_visit(SqlVisitor visit, void *arg, const char *query, const SqlArg *args, int arg_count)
+{
+    Session session = open_session(query, args, arg_count);
+    Portal cursor = SPI_cursor_open(NULL, session.plan, session.values, session.nulls, false);
+    MemoryContext per_row =
+        AllocSetContextCreate(CurrentMemoryContext, "selfheal row", ALLOCSET_DEFAULT_SIZES);
+    int width = cursor->tupDesc->natts;
+    SqlRows row = {1, width, palloc(sizeof(Datum) * width), palloc(sizeof(bool) * width)};
+
+    for (bool more = true; more;) {
+        SPI_cursor_fetch(cursor, true, ROWS_PER_FETCH);
+
+        SPITupleTable *fetched = SPI_tuptable;
+
+        more = fetched->numvals > 0;
+        for (uint64 i = 0; more && i < fetched->numvals; i++) {
+            MemoryContext previous = MemoryContextSwitchTo(per_row);
+
+            CHECK_FOR_INTERRUPTS();
+            heap_deform_tuple(fetched->vals[i], fetched->tupdesc, row.values, row.nulls);
+            more = visit(row, arg);
+            MemoryContextSwitchTo(previous);
+            MemoryContextReset(per_row);
+        }
+        SPI_freetuptable(fetched);
+    }
+    SPI_cursor_close(cursor);
+    close_session(session);
 }
 
 bool
@@ -277,7 +330,7 @@ sql_text(SqlRows rows, int row, int column)
 Jsonb *
 sql_jsonb(SqlRows rows, int row, int column)
 {
-    return (Jsonb *) DatumGetPointer(sql_datum(rows, row, column));
+    return sql_is_null(rows, row, column) ? NULL : DatumGetJsonbP(sql_datum(rows, row, column));
 }
 
 int64
@@ -312,7 +365,7 @@ sql_texts(SqlRows rows, int row, int column)
 bool
 extension_is_installed(void)
 {
-    return OidIsValid(get_extension_oid("selfheal", true));
+    return OidIsValid(get_relname_relid("revision", get_namespace_oid("selfheal", true)));
 }
 
 Oid

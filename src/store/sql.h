@@ -40,6 +40,15 @@ extern SqlRows sql_execute(const char *query, bool read_only, const SqlArg *args
 #define sql_run(query, ...) sql_execute(query, false, SQL_ARGS(__VA_ARGS__))
 #define sql_read(query, ...) sql_execute(query, true, SQL_ARGS(__VA_ARGS__))
 
+/*
+ * Streams a query's rows, one at a time and not detoasted, with a new snapshot. Memory that the
+ * visitor allocates is freed after each row. It returns false to stop.
+ */
+typedef bool (*SqlVisitor)(SqlRows row, void *arg);
+extern void sql_visit(SqlVisitor visit, void *arg, const char *query, const SqlArg *args,
+                      int arg_count);
+#define sql_each(visit, arg, query, ...) sql_visit(visit, arg, query, SQL_ARGS(__VA_ARGS__))
+
 /* Rows and columns count from 0. An SQL NULL reads as NULL, 0, false or NIL. */
 extern bool sql_is_null(SqlRows rows, int row, int column);
 extern Datum sql_datum(SqlRows rows, int row, int column);

@@ -16,3 +16,9 @@ extern const char *drift_consider_answer(int64 drift_id, const Jsonb *answer);
 
 /* No answer will come for now: the drift goes to review, or to quarantine, with this reason. */
 extern void drift_go_without_answer(int64 drift_id, const char *reason);
+
+/* Decides a drift that is due, under the decision lock. An error quarantines it. */
+extern void drift_decide(int64 drift_id);
+
+/* One bounded piece of work on the schema's drifts, in the current transaction. False if none. */
+extern bool drift_work(const char *schema_id);

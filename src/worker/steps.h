@@ -15,3 +15,9 @@
 /* Brackets a transaction, with a snapshot, inside a step. Memory from inside it is freed. */
 extern void worker_begin(const char *activity);
 extern void worker_commit(void);
+
+/* Within a subtransaction: NULL, or what work() raised, described without values and rolled back.
+ */
+extern char *attempt(void (*work)(void *arg), void *arg);
+
+extern TimestampTz drift_step(void);

@@ -1,0 +1,290 @@
+/* The trigger on attached tables: heals each row's payload before it is stored. */
+#include "compat.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+
+#include "pipeline/controller.h"
+#include "pipeline/row_key.h"
+#include "store/registry.h"
+
+/* One trigger on one table, for the length of a statement. */
+typedef struct Site {
+    MemoryContext context;
+    Attachment *attachment;
+    JValue schema_id;
+    void *contract_memo;
+    Door door;
+    /* The rest is set up when the first row is not clean. */
+    KeyProbe *probe;
+    ExprState *partition_bounds; /* if they depend on the payload */
+    ExprContext *expression_context;
+    TupleTableSlot *healed_row;
+    Datum last_logged; /* the source and target columns of the last row that was logged */
+    Datum last_target;
+} Site;
+
+static char *
+qualified_name(Oid table)
+{
+    return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(table)),
+                                      get_rel_name(table));
+}
+
+static Site *
+open_site(FunctionCallInfo fcinfo, const TriggerData *event)
+{
+    /* Row triggers run in the executor's per-tuple context. fn_mcxt may outlive a COPY. */
+    MemoryContext query_context = CurrentMemoryContext->parent;
+    MemoryContext previous = MemoryContextSwitchTo(query_context);
+    Site *site = palloc0(sizeof(Site));
+    Relation table = event->tg_relation;
+
+    site->context = query_context;
+    site->attachment = attachment_from_trigger(table, event->tg_trigger);
+    site->schema_id = jvalue_cstring(site->attachment->schema_id);
+    site->door.query_context = query_context;
+    site->door.is_trigger = true;
+    site->door.table = event->tg_trigger->tgisclone
+                           ? llast_oid(get_partition_ancestors(RelationGetRelid(table)))
+                           : RelationGetRelid(table);
+    site->door.provenance.source_table = qualified_name(site->door.table);
+    MemoryContextSwitchTo(previous);
+    return fcinfo->flinfo->fn_extra = site;
+}
+
+static void
+prepare_partition_bounds(Site *site, Relation table)
+{
+    List *bounds = RelationGetPartitionQual(table);
+    Bitmapset *columns = NULL;
+
+    pull_varattnos((Node *) bounds, 1, &columns);
+    if (!bms_is_member(site->attachment->target - FirstLowInvalidHeapAttributeNumber, columns))
+        return;
+    site->partition_bounds = ExecInitCheck((List *) expression_planner((Expr *) bounds), NULL);
+    site->expression_context = CreateStandaloneExprContext();
+    site->healed_row =
+        MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(table)), &TTSOpsHeapTuple);
+}
+
+static void
+prepare_to_record(Site *site, Relation table)
+{
+    MemoryContext previous = MemoryContextSwitchTo(site->context);
+    Provenance *provenance = &site->door.provenance;
+
+    provenance->logged_at = GetCurrentStatementStartTimestamp();
+    provenance->loader = GetUserNameFromId(GetUserId(), false);
+    provenance->source_leaf = qualified_name(RelationGetRelid(table));
+    provenance->attachment = &site->attachment->id;
+    provenance->column_names = row_column_names(table, site->attachment);
+    provenance_seal(provenance);
+    prepare_partition_bounds(site, table);
+    site->probe = key_probe_create(table, site->attachment);
+    MemoryContextSwitchTo(previous);
+}
+
+static bool
+is_unchanged(const TriggerData *event, AttrNumber column)
+{
+    bool old_is_null;
+    bool new_is_null;
+    Datum old = slot_getattr(event->tg_trigslot, column, &old_is_null);
+    Datum new = slot_getattr(event->tg_newslot, column, &new_is_null);
+
+    return old_is_null || new_is_null ? old_is_null == new_is_null
+                                      : datum_image_eq(old, new, false, -1);
+}
+
+/* The column that brings a payload to judge, or 0. A jsonb target may be written directly too. */
+static AttrNumber
+arriving_column(const Attachment *attachment, const TriggerData *event, TupleTableSlot *row)
+{
+    bool is_update = TRIGGER_FIRED_BY_UPDATE(event->tg_event);
+
+    if (!slot_attisnull(row, attachment->source) &&
+        !(is_update && is_unchanged(event, attachment->source)))
+        return attachment->source;
+    if (attachment->target != attachment->source && !slot_attisnull(row, attachment->target) &&
+        !(is_update && is_unchanged(event, attachment->target)))
+        return attachment->target;
+    return InvalidAttrNumber;
+}
+
+static HeapTuple
+with_value(HeapTuple tuple, Relation table, int column, Datum value)
+{
+    bool is_null = value == 0;
+
+    return heap_modify_tuple_by_cols(tuple, RelationGetDescr(table), 1, &column, &value, &is_null);
+}
+
+/* A BEFORE trigger may not move a row, so one that healing sends elsewhere goes in by release. */
+static bool
+leaves_partition(Site *site, HeapTuple healed)
+{
+    if (site->partition_bounds == NULL)
+        return false;
+    site->expression_context->ecxt_scantuple = ExecStoreHeapTuple(healed, site->healed_row, false);
+
+    bool stays = ExecCheck(site->partition_bounds, site->expression_context);
+
+    ExecClearTuple(site->healed_row);
+    ResetExprContext(site->expression_context);
+    return !stays;
+}
+
+static void
+raise_unrepairable(const Site *site, const TriggerData *event, const Record *record)
+{
+    const ParseResult *parse = &record->ruling->parse;
+    const char *cause = ruling_diagnose(record->contract, record->ruling)->cause;
+    Form_pg_attribute column =
+        TupleDescAttr(RelationGetDescr(event->tg_relation), site->attachment->source - 1);
+
+    if (parse->cause != NULL)
+        cause = psprintf("%s at line %d, column %d: %s", cause, parse->line, parse->column,
+                         parse->detail);
+    ruling_send_on_rollback(record->contract, record->ruling);
+    ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+            errmsg("value in column \"%s\" does not match schema \"%s\"", NameStr(column->attname),
+                   site->attachment->schema_id),
+            errdetail_internal("%s", cause),
+            parse->cause != NULL ? errhint("heal_parse() shows how the text was read.")
+                                 : errhint("heal_explain() shows what was tried."),
+            errtablecol(event->tg_relation, site->attachment->source), errhidevalues());
+}
+
+/* Returns the row to store, or NULL when it is held. */
+static HeapTuple
+settle(Site *site, const TriggerData *event, Record *record, HeapTuple tuple, TupleTableSlot *row)
+{
+    const Attachment *attachment = site->attachment;
+    bool is_update = TRIGGER_FIRED_BY_UPDATE(event->tg_event);
+    HeapTuple stored = NULL;
+
+    if (site->probe == NULL)
+        prepare_to_record(site, event->tg_relation);
+    if (record->ruling->outcome.verdict != VERDICT_HELD) {
+        stored = with_value(tuple, event->tg_relation, attachment->target,
+                            attachment_stored_value(attachment, record->arrival, record->ruling));
+        if (!is_update && attachment->on_failure == ON_FAILURE_HOLD &&
+            leaves_partition(site, stored))
+            stored = NULL;
+    } else if (is_update || attachment->on_failure == ON_FAILURE_ERROR) {
+        raise_unrepairable(site, event, record);
+    } else if (attachment->on_failure == ON_FAILURE_KEEP) {
+        record->outcome = "kept";
+        stored = tuple;
+    }
+    if (stored == NULL) {
+        record->outcome = "held";
+        record->row.row_values = row_values_text(site->probe, row);
+        key_probe_describe(site->probe, row, &record->row);
+    } else {
+        record->row.row_key = key_probe_text(site->probe, row);
+    }
+    controller_record(&site->door, record);
+    return stored;
+}
+
+/* An upsert fires this trigger for the insert, and again for the update with what that left. */
+static HeapTuple
+second_pass_of_upsert(Site *site, const TriggerData *event, HeapTuple tuple, AttrNumber column,
+                      Datum value)
+{
+    if (!TRIGGER_FIRED_BY_UPDATE(event->tg_event) || site->last_logged == 0 ||
+        column != site->attachment->source || !datum_image_eq(site->last_logged, value, false, -1))
+        return NULL;
+    return column == site->attachment->target
+               ? tuple
+               : with_value(tuple, event->tg_relation, site->attachment->target, site->last_target);
+}
+
+static Datum
+copy_of_column(HeapTuple tuple, Relation table, AttrNumber column, Datum old_copy)
+{
+    bool is_null;
+    Datum value = heap_getattr(tuple, column, RelationGetDescr(table), &is_null);
+
+    if (old_copy != 0)
+        pfree(DatumGetPointer(old_copy));
+    return is_null ? 0 : datumCopy(value, false, -1);
+}
+
+static void
+remember_for_upsert(Site *site, Relation table, HeapTuple stored)
+{
+    MemoryContext previous = MemoryContextSwitchTo(site->context);
+
+    site->last_logged = copy_of_column(stored, table, site->attachment->source, site->last_logged);
+    if (site->attachment->target != site->attachment->source)
+        site->last_target =
+            copy_of_column(stored, table, site->attachment->target, site->last_target);
+    MemoryContextSwitchTo(previous);
+}
+
+SQL_FUNCTION(selfheal_heal_row)
+{
+    const TriggerData *event = (TriggerData *) fcinfo->context;
+
+    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(event->tg_event) ||
+        !TRIGGER_FIRED_BEFORE(event->tg_event) || TRIGGER_FIRED_BY_DELETE(event->tg_event))
+        ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+                errmsg("selfheal.heal_row() must fire before each inserted or updated row"),
+                errhint("Let heal_attach() make the trigger."));
+
+    Site *site = fcinfo->flinfo->fn_extra ? fcinfo->flinfo->fn_extra : open_site(fcinfo, event);
+    const Attachment *attachment = site->attachment;
+    bool is_update = TRIGGER_FIRED_BY_UPDATE(event->tg_event);
+    HeapTuple tuple = is_update ? event->tg_newtuple : event->tg_trigtuple;
+    TupleTableSlot *row = is_update ? event->tg_newslot : event->tg_trigslot;
+    AttrNumber column = arriving_column(attachment, event, row);
+    bool is_null;
+
+    if (column == InvalidAttrNumber || attachment_is_bypassed(attachment))
+        return PointerGetDatum(tuple);
+
+    Datum value = slot_getattr(row, column, &is_null);
+    HeapTuple stored = second_pass_of_upsert(site, event, tuple, column, value);
+
+    if (stored != NULL)
+        return PointerGetDatum(stored);
+
+    Ruling ruling;
+    Record record = {.ruling = &ruling};
+
+    if (column == attachment->source && attachment->source_type != JSONBOID)
+        record.arrival.raw_text = DatumGetTextP(value);
+    else
+        record.arrival.payload = DatumGetJsonbP(value);
+    record.contract = registry_acquire_at(&site->contract_memo, site->context, site->schema_id);
+    controller_judge(record.contract, record.arrival, &ruling);
+    if (ruling.outcome.verdict == VERDICT_CLEAN) {
+        if (!is_update)
+            controller_count(&site->door, record.contract, &ruling);
+        stored = column == attachment->target
+                     ? tuple
+                     : with_value(tuple, event->tg_relation, attachment->target,
+                                  JsonbPGetDatum(ruling.outcome.payload));
+    } else {
+        stored = settle(site, event, &record, tuple, row);
+        /* A payload that was repaired in place is clean the second time, and needs no memory. */
+        if (stored != NULL && !is_update &&
+            (ruling.outcome.verdict != VERDICT_REPAIRED || column != attachment->target))
+            remember_for_upsert(site, event->tg_relation, stored);
+    }
+    registry_release();
+    return PointerGetDatum(stored);
+}

@@ -1,0 +1,403 @@
+/* Each backend's cache of registered schemas. */
+#include "compat.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_collation.h"
+#include "common/hashfn.h"
+#include "lib/ilist.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "store/registry.h"
+#include "store/sql.h"
+
+/* Past either bound, the contracts that were used longest ago are dropped. */
+#define CACHE_BYTES ((Size) 128 * 1024 * 1024)
+#define CACHE_ENTRIES 1000
+
+/* Columns of selfheal.revision. */
+#define REVISION_SCHEMA_ID 1
+#define REVISION_ID 2
+#define REVISION_AFFECTS_HELD 3
+
+typedef struct Stamp {
+    Oid table; /* another one after DROP and CREATE EXTENSION */
+    uint64 all;
+    uint64 affecting_held;
+} Stamp;
+
+typedef struct Entry {
+    JValue reference;
+    Contract *contract;
+    Stamp stamp;
+    uint64 checked_epoch;
+    Size bytes;
+    dlist_node by_use;
+} Entry;
+
+typedef struct Memo {
+    Entry *entry;
+    uint64 epoch;
+} Memo;
+
+/* How many users each subtransaction began with, so that an error releases the right ones. */
+typedef struct SavedUsers {
+    SubTransactionId subtransaction;
+    int users;
+    struct SavedUsers *outer;
+} SavedUsers;
+
+static MemoryContext cache_context;
+static HTAB *entries;
+static dlist_head entries_by_use = DLIST_STATIC_INIT(entries_by_use);
+static Size cached_bytes;
+
+/* Dropped contracts wait here, since a business check may be running on top of one. */
+static MemoryContext retired_context;
+static int users;
+static SavedUsers *saved_users;
+
+/* Entries are checked once per epoch; memos last one memo epoch, which dropping an entry ends. */
+static uint64 check_epoch = 1;
+static uint64 memo_epoch = 1;
+static TimestampTz epoch_statement;
+static bool transaction_changed_registry;
+
+static char *default_schema_setting;
+
+static uint32
+hash_reference(const void *key, Size size pg_attribute_unused())
+{
+    const JValue *reference = key;
+
+    return hash_bytes((const unsigned char *) reference->data, (int) reference->length);
+}
+
+static int
+compare_references(const void *a, const void *b, Size size pg_attribute_unused())
+{
+    return jkey_compare(*(const JValue *) a, *(const JValue *) b);
+}
+
+static void
+create_cache(void)
+{
+    HASHCTL control = {.keysize = sizeof(JValue),
+                       .entrysize = sizeof(Entry),
+                       .hash = hash_reference,
+                       .match = compare_references};
+
+    cache_context =
+        AllocSetContextCreate(TopMemoryContext, "selfheal registry", ALLOCSET_SMALL_SIZES);
+    retired_context =
+        AllocSetContextCreate(cache_context, "selfheal retired", ALLOCSET_SMALL_SIZES);
+    entries =
+        hash_create("selfheal schemas", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
+}
+
+void
+registry_recheck(void)
+{
+    check_epoch++;
+    memo_epoch++;
+}
+
+void
+registry_note_change(void)
+{
+    transaction_changed_registry = true;
+    registry_recheck();
+}
+
+bool
+registry_has_uncommitted_changes(void)
+{
+    return transaction_changed_registry;
+}
+
+static inline void
+follow_statement(void)
+{
+    if (unlikely(epoch_statement != GetCurrentStatementStartTimestamp())) {
+        epoch_statement = GetCurrentStatementStartTimestamp();
+        registry_recheck();
+    }
+}
+
+static Stamp
+read_stamp(const char *schema_id)
+{
+    Stamp stamp = {.table = own_relation("revision")};
+    Relation table = table_open(stamp.table, AccessShareLock);
+    Snapshot snapshot =
+        RegisterSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
+    ScanKeyData key;
+    HeapTuple row;
+    bool is_null;
+
+    ScanKeyEntryInitialize(&key, 0, REVISION_SCHEMA_ID, BTEqualStrategyNumber, InvalidOid,
+                           DEFAULT_COLLATION_OID, F_TEXTEQ, CStringGetTextDatum(schema_id));
+
+    SysScanDesc scan =
+        systable_beginscan(table, own_relation("revision_pkey"), true, snapshot, 1, &key);
+
+    while (HeapTupleIsValid(row = systable_getnext(scan))) {
+        TupleDesc columns = RelationGetDescr(table);
+        int64 id = DatumGetInt64(heap_getattr(row, REVISION_ID, columns, &is_null));
+        /* Hashed, so that different sets of ids do not add up alike. */
+        uint64 part = hash_bytes_extended((const unsigned char *) &id, sizeof(id), 0);
+
+        stamp.all += part;
+        if (DatumGetBool(heap_getattr(row, REVISION_AFFECTS_HELD, columns, &is_null)))
+            stamp.affecting_held += part;
+    }
+    systable_endscan(scan);
+    UnregisterSnapshot(snapshot);
+    table_close(table, AccessShareLock);
+    return stamp;
+}
+
+int64
+registry_revision(const char *schema_id)
+{
+    return (int64) read_stamp(schema_id).affecting_held;
+}
+
+static void
+drop_entry(Entry *entry)
+{
+    MemoryContextSetParent(entry->contract->context, retired_context);
+    dlist_delete(&entry->by_use);
+    cached_bytes -= entry->bytes;
+    hash_search(entries, &entry->reference, HASH_REMOVE, NULL);
+    memo_epoch++;
+}
+
+/* Contracts grow as their parts are compiled, so the one used last is measured again. */
+static void
+make_room(void)
+{
+    if (dlist_is_empty(&entries_by_use))
+        return;
+
+    Entry *newest = dlist_head_element(Entry, by_use, &entries_by_use);
+
+    cached_bytes -= newest->bytes;
+    newest->bytes = MemoryContextMemAllocated(newest->contract->context, true);
+    cached_bytes += newest->bytes;
+    while (cached_bytes > CACHE_BYTES || hash_get_num_entries(entries) >= CACHE_ENTRIES)
+        drop_entry(dlist_tail_element(Entry, by_use, &entries_by_use));
+}
+
+static void
+raise_not_registered(const char *reference)
+{
+    ereport(
+        ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+        errmsg("schema \"%s\" is not registered", reference),
+        errhint("Register it with heal_register(). selfheal.schemas lists the names and versions."),
+        errhidevalues());
+}
+
+static Entry *
+load_entry(JValue reference)
+{
+    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "selfheal registry load",
+                                                  ALLOCSET_DEFAULT_SIZES);
+    MemoryContext previous = MemoryContextSwitchTo(scratch);
+    char *name = jvalue_to_cstring(reference);
+    SqlRows found =
+        sql_read("SELECT description, document, bundle FROM selfheal.describe($1)", arg_text(name));
+
+    if (found.count == 0)
+        raise_not_registered(name);
+
+    Contract *contract =
+        contract_assemble(sql_jsonb(found, 0, 0), jvalue_root(sql_jsonb(found, 0, 1)),
+                          jvalue_root(sql_jsonb(found, 0, 2)));
+    Stamp stamp = read_stamp(contract->schema_id);
+
+    contract->pinned = strcmp(name, contract->schema_id) != 0;
+    contract->revision = (int64) stamp.affecting_held;
+    reference.data = MemoryContextStrdup(contract->context, name);
+    make_room();
+
+    Entry *entry = hash_search(entries, &reference, HASH_ENTER, NULL);
+
+    *entry = (Entry){.reference = reference, .contract = contract, .stamp = stamp};
+    dlist_push_head(&entries_by_use, &entry->by_use);
+    MemoryContextSetParent(contract->context, cache_context);
+    MemoryContextSwitchTo(previous);
+    MemoryContextDelete(scratch);
+    return entry;
+}
+
+static Entry *
+find_entry(JValue reference)
+{
+    if (entries == NULL)
+        create_cache();
+    if (users == 0 && retired_context->firstchild != NULL)
+        MemoryContextDeleteChildren(retired_context);
+
+    Entry *entry = hash_search(entries, &reference, HASH_FIND, NULL);
+
+    if (entry != NULL && entry->checked_epoch != check_epoch) {
+        Stamp stamp = read_stamp(entry->contract->schema_id);
+
+        if (stamp.table != entry->stamp.table || stamp.all != entry->stamp.all) {
+            drop_entry(entry);
+            entry = NULL;
+        }
+    }
+    if (entry == NULL)
+        entry = load_entry(reference);
+    entry->checked_epoch = check_epoch;
+    dlist_move_head(&entries_by_use, &entry->by_use);
+    return entry;
+}
+
+Contract *
+registry_acquire(const char *schema_id)
+{
+    follow_statement();
+
+    Contract *contract = find_entry(jvalue_cstring(schema_id))->contract;
+
+    users++;
+    return contract;
+}
+
+Contract *
+registry_acquire_at(void **memo_place, MemoryContext memo_context, JValue schema_id)
+{
+    Memo *memo = *memo_place;
+
+    follow_statement();
+    if (unlikely(memo == NULL))
+        *memo_place = memo = MemoryContextAllocZero(memo_context, sizeof(Memo));
+    if (memo->epoch != memo_epoch || jkey_compare(memo->entry->reference, schema_id) != 0) {
+        memo->entry = find_entry(schema_id);
+        memo->epoch = memo_epoch;
+    }
+    users++;
+    return memo->entry->contract;
+}
+
+void
+registry_release(void)
+{
+    Assert(users > 0);
+    users--;
+}
+
+const char *
+registry_default_schema(void)
+{
+    static char *only_schema;
+    static uint64 only_schema_epoch;
+
+    if (default_schema_setting[0] != '\0')
+        return default_schema_setting;
+    follow_statement();
+    if (only_schema_epoch == check_epoch)
+        return only_schema;
+
+    SqlRows names = sql_read("SELECT schema_id FROM selfheal.policy LIMIT 2");
+
+    if (names.count != 1)
+        ereport(ERROR,
+                errcode(names.count ? ERRCODE_AMBIGUOUS_PARAMETER : ERRCODE_UNDEFINED_OBJECT),
+                names.count ? errmsg("no schema was named, and several are registered")
+                            : errmsg("no schema is registered"),
+                names.count ? errhint("Pass a schema_id, or SET selfheal.schema.")
+                            : errhint("Register one with heal_register()."),
+                errhidevalues());
+
+    char *name = MemoryContextStrdup(TopMemoryContext, sql_text(names, 0, 0));
+
+    if (only_schema != NULL)
+        pfree(only_schema);
+    only_schema = name;
+    only_schema_epoch = check_epoch;
+    return only_schema;
+}
+
+void
+registry_note_stored_rules(Contract *contract)
+{
+    contract->has_stored_rules = true;
+    transaction_changed_registry = true;
+}
+
+/* After a rollback, such a healer's rules would name mappings that do not exist. */
+static void
+drop_entries_with_stored_rules(void)
+{
+    dlist_mutable_iter iterator;
+
+    dlist_foreach_modify (iterator, &entries_by_use) {
+        Entry *entry = dlist_container(Entry, by_use, iterator.cur);
+
+        if (entry->contract->has_stored_rules)
+            drop_entry(entry);
+    }
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+{
+    if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
+        event == XACT_EVENT_PRE_PREPARE)
+        return;
+    if (transaction_changed_registry)
+        drop_entries_with_stored_rules();
+    transaction_changed_registry = false;
+    users = 0;
+    saved_users = NULL;
+    registry_recheck();
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
+                        SubTransactionId parent pg_attribute_unused(),
+                        void *arg pg_attribute_unused())
+{
+    SavedUsers *saved = saved_users;
+    bool was_saved = saved != NULL && saved->subtransaction == subtransaction;
+
+    if (event == SUBXACT_EVENT_START_SUB && users > 0) {
+        saved = MemoryContextAlloc(TopTransactionContext, sizeof(SavedUsers));
+        *saved = (SavedUsers){subtransaction, users, saved_users};
+        saved_users = saved;
+    }
+    if (event == SUBXACT_EVENT_ABORT_SUB) {
+        users = was_saved ? saved->users : 0;
+        if (transaction_changed_registry) {
+            drop_entries_with_stored_rules();
+            registry_recheck();
+        }
+    }
+    if (was_saved && (event == SUBXACT_EVENT_ABORT_SUB || event == SUBXACT_EVENT_COMMIT_SUB)) {
+        saved_users = saved->outer;
+        pfree(saved);
+    }
+}
+
+void
+registry_init(void)
+{
+    DefineCustomStringVariable("selfheal.schema",
+                               "The schema that heal_repair() uses when none is named.", NULL,
+                               &default_schema_setting, "", PGC_USERSET, 0, NULL, NULL, NULL);
+    RegisterXactCallback(at_transaction_end, NULL);
+    RegisterSubXactCallback(at_subtransaction_event, NULL);
+}

@@ -1,0 +1,151 @@
+/* Counts clean payloads in memory, and writes the counts as their transaction commits. */
+#include "compat.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "utils/memutils.h"
+
+#include "store/appender.h"
+#include "store/signal.h"
+#include "store/tally.h"
+
+typedef struct Source {
+    const char *schema_id;
+    Oid table;
+    int level; /* of the subtransaction that the count stands or falls with */
+} Source;
+
+typedef struct Count {
+    Source source;
+    const char *table_name;
+    int64 rows;
+    char status;
+} Count;
+
+#define SH_PREFIX counts
+#define SH_ELEMENT_TYPE Count
+#define SH_KEY_TYPE Source
+#define SH_KEY source
+#define SH_HASH_KEY(table_, key)                                                                   \
+    hash_combine(                                                                                  \
+        hash_bytes((const unsigned char *) (key).schema_id, (int) strlen((key).schema_id)),        \
+        murmurhash32((key).table + (key).level))
+#define SH_EQUAL(table_, a, b)                                                                     \
+    ((a).table == (b).table && (a).level == (b).level && strcmp((a).schema_id, (b).schema_id) == 0)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static counts_hash *counts;
+static int deepest_level;
+
+/* A load counts the same source over and over. */
+static Count *last_count;
+static uint64 last_serial;
+
+static Count *
+count_for(Source source, const char *table_name)
+{
+    bool found;
+
+    if (counts == NULL)
+        counts = counts_create(TopTransactionContext, 4, NULL);
+
+    Count *count = counts_lookup(counts, source);
+
+    if (count != NULL)
+        return count;
+    source.schema_id = MemoryContextStrdup(TopTransactionContext, source.schema_id);
+    table_name = table_name ? MemoryContextStrdup(TopTransactionContext, table_name) : NULL;
+    last_count = NULL;
+    count = counts_insert(counts, source, &found);
+    count->table_name = table_name;
+    count->rows = 0;
+    return count;
+}
+
+void
+tally_clean(const Contract *contract, Oid table, const char *table_name)
+{
+    int level = GetCurrentTransactionNestLevel();
+
+    if (last_count == NULL || last_serial != contract->serial ||
+        last_count->source.table != table || last_count->source.level != level) {
+        last_count = count_for((Source){contract->schema_id, table, level}, table_name);
+        last_serial = contract->serial;
+    }
+    last_count->rows++;
+    deepest_level = Max(deepest_level, level);
+}
+
+static void
+write_counts(void)
+{
+    static const char *const columns[] = {"schema_id", "source_table", "counted_at", "row_count",
+                                          NULL};
+    Appender *appender = appender_open("clean_tally", columns);
+    counts_iterator iterator;
+
+    counts_start_iterate(counts, &iterator);
+    for (Count *count; (count = counts_iterate(counts, &iterator)) != NULL;)
+        if (count->rows > 0)
+            appender_add(appender,
+                         (SqlArg[]){arg_text(count->source.schema_id), arg_text(count->table_name),
+                                    arg_time(GetCurrentTransactionStartTimestamp()),
+                                    arg_int(count->rows)});
+    appender_close(appender);
+    introduce_database();
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+{
+    if (counts == NULL)
+        return;
+    /* The transaction may have dropped the extension since. */
+    if ((event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) &&
+        extension_is_installed())
+        write_counts();
+    counts = NULL;
+    last_count = NULL;
+    deepest_level = 0;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_unused(),
+                      SubTransactionId parent pg_attribute_unused(),
+                      void *arg pg_attribute_unused())
+{
+    int level = GetCurrentTransactionNestLevel();
+    List *passed_up = NIL;
+    counts_iterator iterator;
+    ListCell *cell;
+
+    if (deepest_level < level ||
+        (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB))
+        return;
+    counts_start_iterate(counts, &iterator);
+    for (Count *count; (count = counts_iterate(counts, &iterator)) != NULL;) {
+        if (count->source.level != level || count->rows == 0)
+            continue;
+        if (event == SUBXACT_EVENT_COMMIT_SUB)
+            passed_up = lappend(passed_up, memcpy(palloc(sizeof(Count)), count, sizeof(Count)));
+        count->rows = 0;
+    }
+    foreach (cell, passed_up) {
+        Count *count = lfirst(cell);
+
+        count->source.level--;
+        count_for(count->source, count->table_name)->rows += count->rows;
+    }
+    list_free_deep(passed_up);
+    deepest_level = level - 1;
+}
+
+void
+tally_init(void)
+{
+    RegisterXactCallback(at_transaction_end, NULL);
+    RegisterSubXactCallback(at_subtransaction_end, NULL);
+}

@@ -1,0 +1,126 @@
+/* heal_wait(), and what SQL can see of the worker. */
+#include "compat.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "pipeline/call_site.h"
+#include "store/registry.h"
+#include "store/signal.h"
+#include "store/upkeep.h"
+#include "worker/drift.h"
+#include "worker/launcher.h"
+
+#define FIRST_POLL_MS 2
+#define LONGEST_POLL_MS 50
+
+static void
+require_visible_to_worker(const char *schema_id)
+{
+    if (own_rows_are_held(schema_id))
+        ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+                errmsg("this transaction has held rows that are not committed"),
+                errhint("COMMIT before CALL heal_wait(): nobody else can see them yet."));
+    if (signal_available() && registry_has_uncommitted_changes())
+        ereport(
+            ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+            errmsg("this transaction has changes to a schema or mapping that are not committed"),
+            errhint("COMMIT before CALL heal_wait(): the worker cannot see them yet."));
+    if (signal_available() && IsolationUsesXactSnapshot())
+        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+                errmsg("heal_wait() cannot see the worker's progress at this isolation level"),
+                errhint("Call it in a READ COMMITTED transaction."));
+}
+
+/* Where there is no worker, the caller does its work. False when that got nowhere. */
+static bool
+work_in_place(const char *schema_id)
+{
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    registry_recheck();
+
+    bool did_work = drift_work(schema_id);
+
+    PopActiveSnapshot();
+    return did_work;
+}
+
+static bool
+wait_for_schema(const char *schema_id, TimestampTz deadline)
+{
+    MemoryContext per_poll =
+        AllocSetContextCreate(CurrentMemoryContext, "heal_wait", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext previous = MemoryContextSwitchTo(per_poll);
+    int poll_ms = FIRST_POLL_MS;
+    bool has_work;
+
+    wake_worker_now();
+    /* In this order: a sample is dropped only once its group is committed. */
+    while ((has_work = samples_are_waiting() || schema_has_work(schema_id, signal_available())) &&
+           GetCurrentTimestamp() < deadline) {
+        if (signal_available() || !work_in_place(schema_id)) {
+            TimestampTz next_poll = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), poll_ms);
+
+            sleep_until(Min(next_poll, deadline));
+            poll_ms = Min(poll_ms * 2, LONGEST_POLL_MS);
+        }
+        MemoryContextSwitchTo(per_poll);
+        MemoryContextReset(per_poll);
+    }
+    MemoryContextSwitchTo(previous);
+    MemoryContextDelete(per_poll);
+    /* The rest of the caller's statement should see the mappings that it waited for. */
+    registry_recheck();
+    return !has_work;
+}
+
+SQL_FUNCTION(heal_wait)
+{
+    if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+                errmsg("schema_id and timeout must not be null"),
+                errhint("For example: CALL heal_wait('orders', '10 minutes')."));
+    PreventCommandDuringRecovery("heal_wait()");
+    if (!signal_available())
+        PreventCommandIfReadOnly("heal_wait()");
+
+    char *schema_id = pstrdup(call_site_acquire(fcinfo, 0)->schema_id);
+    TimestampTz deadline = DatumGetTimestampTz(DirectFunctionCall2(
+        timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(1)));
+
+    registry_release();
+    require_visible_to_worker(schema_id);
+    if (!wait_for_schema(schema_id, deadline))
+        ereport(WARNING, errcode(ERRCODE_WARNING),
+                errmsg("heal_wait() timed out with work left for schema \"%s\"", schema_id),
+                errhint("selfheal.status shows what the worker is doing."));
+    return call_site_row(fcinfo, (SqlArg[]){arg_int(count_held(schema_id))});
+}
+
+SQL_FUNCTION(selfheal_worker_state)
+{
+    DatabaseState mine = {.due = DT_NOEND};
+
+    if (signal_available()) {
+        const DatabaseState *states = database_states_lock();
+
+        for (int i = 0; i < MAX_DATABASES; i++)
+            if (states[i].database == MyDatabaseId)
+                mine = states[i];
+        database_states_unlock();
+    }
+    return call_site_row(
+        fcinfo,
+        (SqlArg[]){arg_bool(signal_available()),
+                   {INT4OID, Int32GetDatum(mine.worker_pid), mine.worker_pid <= 0},
+                   {TIMESTAMPTZOID, TimestampTzGetDatum(mine.heartbeat), mine.heartbeat == 0},
+                   arg_bool(mine.starved),
+                   arg_text(mine.last_error[0] ? mine.last_error : NULL)});
+}

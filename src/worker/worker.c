@@ -1,0 +1,334 @@
+/* One database's worker: runs its steps while any is due, and leaves when it is idle. */
+#include "compat.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "store/signal.h"
+#include "store/sql.h"
+#include "store/upkeep.h"
+#include "worker/launcher.h"
+#include "worker/steps.h"
+
+/* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
+#define LINGER_MS 1000
+#define STAY_IF_DUE_WITHIN_MS 3000
+/* Commits that come faster than this share a round. */
+#define ROUND_INTERVAL_MS 10
+#define FIRST_BACKOFF_MS 500
+#define LONGEST_BACKOFF_MS (5 * 60 * 1000)
+
+typedef struct Step {
+    const char *name;
+    TimestampTz (*run)(void);
+    TimestampTz due;
+    int backoff_ms; /* 0 unless its last run raised */
+} Step;
+
+static TimestampTz
+upkeep_step(void)
+{
+    worker_begin("upkeep");
+
+    TimestampTz due = store_upkeep();
+
+    worker_commit();
+    return due;
+}
+
+static Step steps[] = {
+    {.name = "examining drifts", .run = drift_step},
+    {.name = "upkeep", .run = upkeep_step},
+};
+
+static MemoryContext step_context;
+
+extern PGDLLEXPORT void selfheal_worker_main(Datum database);
+
+void
+worker_begin(const char *activity)
+{
+    SetCurrentStatementStartTimestamp();
+    StartTransactionCommand();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    pgstat_report_activity(STATE_RUNNING, activity);
+}
+
+void
+worker_commit(void)
+{
+    PopActiveSnapshot();
+    CommitTransactionCommand();
+    MemoryContextSwitchTo(step_context);
+    pgstat_report_activity(STATE_IDLE, NULL);
+    pgstat_report_stat(false);
+}
+
+/* The message's format string says what went wrong, and unlike the message has no values. */
+static char *
+take_error(MemoryContext context)
+{
+    MemoryContextSwitchTo(context);
+
+    ErrorData *error = CopyErrorData();
+
+    FlushErrorState();
+    return psprintf("SQLSTATE %s (%s)", unpack_sql_state(error->sqlerrcode),
+                    error->message_id && strcmp(error->message_id, "%s") != 0
+                        ? error->message_id
+                        : "raised by a function");
+}
+
+char *
+attempt(void (*work)(void *arg), void *arg)
+{
+    MemoryContext context = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    char *volatile problem = NULL;
+
+    BeginInternalSubTransaction(NULL);
+    MemoryContextSwitchTo(context);
+    PG_TRY();
+    {
+        work(arg);
+        ReleaseCurrentSubTransaction();
+    }
+    PG_CATCH();
+    {
+        int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+        /* These say nothing about the work itself. */
+        if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK)
+            PG_RE_THROW();
+        problem = take_error(context);
+        RollbackAndReleaseCurrentSubTransaction();
+    }
+    PG_END_TRY();
+    MemoryContextSwitchTo(context);
+    CurrentResourceOwner = owner;
+    return problem;
+}
+
+static void
+publish_error(const char *error)
+{
+    DatabaseState *state = database_state_lock(MyDatabaseId);
+
+    strlcpy(state->last_error, error, sizeof(state->last_error));
+    database_states_unlock();
+}
+
+static bool
+tables_are_writable(void)
+{
+    worker_begin("starting");
+
+    bool are_writable = extension_is_installed() && !XactReadOnly;
+
+    worker_commit();
+    return are_writable;
+}
+
+/* A restore wakes nobody, so a database that never did is left alone: it may be half loaded. */
+static bool
+may_begin(bool woken)
+{
+    volatile bool is_in_use = true;
+
+    PG_TRY();
+    {
+        worker_begin("starting");
+        is_in_use = database_in_use(woken);
+        worker_commit();
+    }
+    PG_CATCH();
+    {
+        /* The steps will meet the same error, and report it. */
+        take_error(step_context);
+        AbortOutOfAnyTransaction();
+    }
+    PG_END_TRY();
+    return is_in_use;
+}
+
+static void
+run_step(Step *step)
+{
+    MemoryContextSwitchTo(step_context);
+    PG_TRY();
+    {
+        step->due = step->run();
+        if (step->backoff_ms > 0)
+            publish_error("");
+        step->backoff_ms = 0;
+    }
+    PG_CATCH();
+    {
+        char *problem = psprintf("%s: %s", step->name, take_error(step_context));
+
+        AbortOutOfAnyTransaction();
+        pgstat_report_activity(STATE_IDLE, NULL);
+        /* Dropping the extension pulls the tables from under a step. */
+        if (tables_are_writable() && step->backoff_ms == 0)
+            ereport(LOG, errmsg("selfheal worker failed at %s", problem),
+                    errhint("It will try again. See selfheal.status."));
+        publish_error(problem);
+        step->backoff_ms = Min(Max(step->backoff_ms * 2, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
+        step->due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), step->backoff_ms);
+    }
+    PG_END_TRY();
+    MemoryContextSwitchTo(TopMemoryContext);
+    MemoryContextReset(step_context);
+}
+
+/* Takes the wake-up, if there is one, and shows that the worker is alive. */
+static bool
+begin_round(void)
+{
+    DatabaseState *state = database_state_lock(MyDatabaseId);
+    bool woken = state->woken;
+
+    state->woken = false;
+    state->heartbeat = GetCurrentTimestamp();
+    database_states_unlock();
+    return woken;
+}
+
+static TimestampTz
+run_due_steps(bool woken)
+{
+    TimestampTz next = STEP_IDLE;
+
+    for (size_t i = 0; i < lengthof(steps); i++) {
+        Step *step = &steps[i];
+
+        if (woken || step->due <= GetCurrentTimestamp())
+            run_step(step);
+        next = Min(next, step->due);
+    }
+    return next;
+}
+
+/* Leaves unless a wake-up came meanwhile. Upkeep is always due some time, if there is a selfheal.
+ */
+static void
+leave_until(TimestampTz due)
+{
+    DatabaseState *state = database_state_lock(MyDatabaseId);
+    bool woken = state->woken;
+
+    if (!woken && due == STEP_IDLE) {
+        database_state_forget(state);
+    } else if (!woken) {
+        state->due = due;
+        state->worker_pid = 0;
+        state->worker_latch = NULL;
+    }
+    database_states_unlock();
+    if (!woken)
+        proc_exit(0);
+}
+
+/* Until a step is due, or there is a wake-up and the earliest time for one has come. */
+static void
+rest(TimestampTz due, TimestampTz earliest)
+{
+    do {
+        bool woken = database_state_lock(MyDatabaseId)->woken;
+
+        database_states_unlock();
+        if (woken)
+            due = Min(due, earliest);
+        sleep_until(due);
+    } while (GetCurrentTimestamp() < due);
+}
+
+/* A worker that is terminated is started again. */
+static void
+at_exit(int code pg_attribute_unused(), Datum database)
+{
+    LWLockReleaseAll();
+
+    DatabaseState *states = database_states_lock();
+
+    for (int i = 0; i < MAX_DATABASES; i++) {
+        if (states[i].database == DatumGetObjectId(database) && states[i].worker_pid == MyProcPid) {
+            states[i].worker_pid = 0;
+            states[i].worker_latch = NULL;
+            states[i].due = 0;
+            states[i].not_before =
+                TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WORKER_RETRY_MS);
+        }
+    }
+    database_states_unlock();
+    wake_launcher();
+}
+
+static void
+take_post(Datum database)
+{
+    before_shmem_exit(at_exit, database);
+
+    DatabaseState *state = database_state_lock(DatumGetObjectId(database));
+    bool is_taken = state == NULL || state->worker_pid > 0;
+
+    if (!is_taken) {
+        state->worker_pid = MyProcPid;
+        state->worker_latch = MyLatch;
+        state->last_error[0] = '\0';
+    }
+    database_states_unlock();
+    if (is_taken)
+        proc_exit(0);
+}
+
+void
+selfheal_worker_main(Datum database)
+{
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
+    pqsignal(SIGTERM, die);
+    BackgroundWorkerUnblockSignals();
+    take_post(database);
+    BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+    SetConfigOption("default_transaction_isolation", "read committed", PGC_USERSET, PGC_S_OVERRIDE);
+    SetConfigOption("application_name", "selfheal worker", PGC_USERSET, PGC_S_OVERRIDE);
+    step_context = AllocSetContextCreate(TopMemoryContext, "selfheal step", ALLOCSET_DEFAULT_SIZES);
+
+    TimestampTz last_woken = 0;
+    bool is_ready = false;
+
+    for (;;) {
+        TimestampTz started = GetCurrentTimestamp();
+        bool woken = begin_round();
+
+        is_ready = tables_are_writable() && (is_ready || may_begin(woken));
+        if (!is_ready) {
+            leave_until(STEP_IDLE);
+            continue;
+        }
+        if (woken)
+            last_woken = started;
+
+        TimestampTz next = run_due_steps(woken);
+        TimestampTz now = GetCurrentTimestamp();
+        TimestampTz leaving = TimestampTzPlusMilliseconds(last_woken, LINGER_MS);
+
+        pgstat_report_stat(next > now);
+        if (next > TimestampTzPlusMilliseconds(now, STAY_IF_DUE_WITHIN_MS)) {
+            if (now >= leaving)
+                leave_until(next);
+            next = leaving;
+        }
+        rest(next, TimestampTzPlusMilliseconds(started, ROUND_INTERVAL_MS));
+    }
+}
