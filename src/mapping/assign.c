@@ -15,7 +15,7 @@
 #define MIN_SIMILARITY 0.3
 #define MIN_OPTIONAL_SIMILARITY 0.55
 /* Scores that differ by less are a tie, and a rival's. */
-#define TIE_MARGIN 0.015
+#define TIE_MARGIN 0.065
 #define RIVAL_MARGIN 0.15
 
 /* The share of the key's words that the field's description uses. */
@@ -82,6 +82,23 @@ value_score(Overlay *overlay, const Link *link)
     return conversion_is_none(link->fit.conversion) ? score : score - 0.1;
 }
 
+/* Where other items of the same payload still have the field, it has not been renamed. */
+static bool
+is_filled_nearby(const Link *link)
+{
+    ListCell *cell;
+
+    foreach (cell, link->slot->places) {
+        const Place *other = lfirst(cell);
+
+        for (int i = 0; !other->misfit && i < other->sighting_count; i++)
+            if (other->sightings[i].value.type != J_NULL &&
+                other->sightings[i].payload.data == link->place->sightings[0].payload.data)
+                return true;
+    }
+    return false;
+}
+
 /* Whether a guess has enough behind it to be worth a reviewer's time. */
 static bool
 is_worth_offering(Overlay *overlay, const Link *link, double similarity, bool blind_allowed)
@@ -94,7 +111,7 @@ is_worth_offering(Overlay *overlay, const Link *link, double similarity, bool bl
 
     if (link->names.kinship >= KIN_MEANING)
         return true;
-    if (link_is_habitual(overlay, link) || link->place->types == TYPE_NULL ||
+    if (link_is_habitual(overlay, link) || is_filled_nearby(link) || link->place->types == TYPE_NULL ||
         ((link->names.extra_roles & ROLE_RELATIVE) && link->names.shares_word))
         return false;
     if (is_container(link) && has_structure(link))
@@ -106,7 +123,7 @@ is_worth_offering(Overlay *overlay, const Link *link, double similarity, bool bl
     if (link_peculiarity(overlay, link) ||
         similarity >= (expected ? MIN_SIMILARITY : MIN_OPTIONAL_SIMILARITY))
         return true;
-    return blind_allowed && expected && plain && link->fit.likeness > LIKENESS_FOREIGN;
+    return blind_allowed && expected && plain && link->fit.likeness > LIKENESS_UNUSUAL;
 }
 
 static bool

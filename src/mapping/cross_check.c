@@ -29,8 +29,8 @@ reads_as_instructions(const Place *place)
     return false;
 }
 
-static bool
-has_instructions(const Overlay *overlay)
+bool
+overlay_has_instructions(const Overlay *overlay)
 {
     ListCell *cell;
 
@@ -148,7 +148,7 @@ overlay_cross_check(Overlay *overlay)
 
     List *leftovers = overlay_sources(overlay);
     List *measures = find_new_measures(overlay, leftovers);
-    bool instructed = has_instructions(overlay);
+    bool instructed = overlay_has_instructions(overlay);
     int64 pairs = 0;
     ListCell *cell;
 

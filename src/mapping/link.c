@@ -98,6 +98,19 @@ compare_with_title(Overlay *overlay, Link *link, const Label *from, Label *to, S
         link->names.similarity = Max(link->names.similarity, 0.9 * titled.similarity);
 }
 
+/* tag_list says no more than tags, if it is a list; price_list, a number, says something else. */
+static bool
+names_own_type(const char *word, const Link *link)
+{
+    uint32 types = link->place->types | slot_types(link->slot);
+
+    if (strcmp(word, "list") == 0 || strcmp(word, "array") == 0)
+        return (link->place->types & slot_types(link->slot) & TYPE_ARRAY) != 0;
+    if (strcmp(word, "flag") == 0 || strcmp(word, "boolean") == 0)
+        return (types & ~TYPE_NULL) == TYPE_BOOLEAN;
+    return (types & TYPE_STRING) != 0;
+}
+
 bool
 link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
 {
@@ -128,6 +141,8 @@ link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
 
     *link = (Link){.place = place, .slot = slot};
     link->names = labels_compare(&labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
+    if (link->names.kinship == KIN_MEANING && link->names.type_word && names_own_type(link->names.type_word, link))
+        link->names.kinship = KIN_SAME;
     if (!overlay->in_load)
         compare_with_title(overlay, link, &labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
     return true;

@@ -60,6 +60,7 @@ extern const char *describe_opposition(const Comparison *names);
 
 /* cross_check.c: the vetoes that depend on the other links, and on what is left over. */
 extern void overlay_cross_check(Overlay *overlay);
+extern bool overlay_has_instructions(const Overlay *overlay);
 
 /* align.c: links whatever has the same words. Returns whether it found anything. */
 extern bool overlay_align(Overlay *overlay);

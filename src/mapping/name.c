@@ -9,6 +9,7 @@
 #define MAX_TEXT_BYTES 400
 #define MAX_PHRASE_WORDS 3
 #define MAX_COMPOUND_BYTES 48
+#define MIN_LONE_PART_BYTES 5
 
 #define ROLES_WITHOUT_CONTENT                                                                      \
     (ROLE_NEUTRAL | ROLE_MILD | ROLE_MILD_PREFIX | ROLE_HEAD | ROLE_CURRENCY)
@@ -182,6 +183,15 @@ find_word(const Dictionary *dictionary, JValue text, Word *word)
     return term != NULL;
 }
 
+/* Since the word is shipping, shiping is none. */
+static bool
+doubles_before(const Dictionary *dictionary, const Term *stem, const char *ending)
+{
+    char last = stem->text[strlen(stem->text) - 1];
+
+    return dictionary_find(dictionary, jvalue_cstring(psprintf("%s%c%s", stem->text, last, ending)));
+}
+
 static bool
 is_inflection(const Dictionary *dictionary, JValue text)
 {
@@ -193,7 +203,8 @@ is_inflection(const Dictionary *dictionary, JValue text)
     for (size_t i = 0; i < lengthof(endings); i++) {
         const Term *stem = find_stem(dictionary, text, endings[i][0], endings[i][1]);
 
-        if (stem && !(stem->roles & (ROLE_ABBREVIATION | ROLE_FOREIGN)))
+        if (stem && !(stem->roles & (ROLE_ABBREVIATION | ROLE_FOREIGN)) &&
+            (endings[i][1][0] != '\0' || !doubles_before(dictionary, stem, endings[i][0])))
             return true;
     }
     return false;
@@ -214,6 +225,45 @@ may_be_part(JValue compound, uint32 start, uint32 end)
     for (const char *tail = "idnonrdttscdby"; *tail; tail += 2)
         if (memcmp(part, tail, 2) == 0)
             return true;
+    return false;
+}
+
+/* prodcut is a misspelt product, and no product's cut. */
+static bool
+is_near_a_word(const Dictionary *dictionary, JValue text)
+{
+    char near[MAX_COMPOUND_BYTES + 1];
+
+    for (uint32 at = 1; text.length > 5 && at < text.length; at++) {
+        memcpy(near, text.data, text.length);
+        if (at + 1 < text.length) {
+            near[at] = text.data[at + 1];
+            near[at + 1] = text.data[at];
+            if (dictionary_find(dictionary, jvalue_string(near, text.length)))
+                return true;
+        }
+        memcpy(near + at + 1, text.data + at, text.length - at);
+        for (near[at] = 'a'; near[at] <= 'z'; near[at]++)
+            if (dictionary_find(dictionary, jvalue_string(near, text.length + 1)))
+                return true;
+    }
+    return false;
+}
+
+/* A German compound is named after its last part, which is worth knowing even alone. */
+static bool
+add_compound_ending(const Dictionary *dictionary, JValue text, Words *words)
+{
+    for (uint32 start = MIN_LONE_PART_BYTES - 1; start + MIN_LONE_PART_BYTES <= text.length; start++) {
+        Word ending;
+
+        if (!find_word(dictionary, jvalue_string(text.data + start, text.length - start), &ending) ||
+            !(ending.term->roles & ROLE_FOREIGN))
+            continue;
+        add_word(words, (Word){pnstrdup(text.data, start), &unknown_term, false, true});
+        add_word(words, ending);
+        return true;
+    }
     return false;
 }
 
@@ -244,6 +294,8 @@ add_compound(const Dictionary *dictionary, JValue text, Words *words)
         }
     /* Many short parts are chance. */
     if (best[0].parts == 0 || (best[0].parts > 2 && text.length < 3 * (uint32) best[0].parts + 2))
+        return !is_near_a_word(dictionary, text) && add_compound_ending(dictionary, text, words);
+    if (is_near_a_word(dictionary, text))
         return false;
     for (uint32 at = 0; at < text.length; at = best[at].end)
         add_word(words, best[at].word);

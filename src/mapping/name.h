@@ -76,6 +76,7 @@ typedef struct Comparison {
     const char *head[2];  /* id, name, date and the like */
     const char *currency[2];
     const Unit *unit[2];
+    const char *type_word; /* such as `list`, where the names differ in nothing else */
     uint32 extra_roles; /* of all the words that differ */
     int extra_count;
     bool shares_word;

@@ -74,7 +74,7 @@ fill_row(Row *row, const Label *label, Surroundings surroundings, bool by_meanin
         const KeyName *parent = s > 0 ? label->segments[s - 1] : NULL;
         const Words *words = words_of(name, by_meaning);
         bool in_leaf = s == label->count - 1;
-        bool idle = in_leaf ? parent && is_bare_content(leaf, parent) : name_is_envelope(name);
+        bool idle = in_leaf ? parent && is_bare_content(leaf, parent) : name_is_envelope(name) && (grouping || !name_has_role(name, ROLE_GROUPING));
 
         for (int i = 0; i < words->count; i++) {
             const Word *word = &words->items[i];
@@ -412,6 +412,12 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     int left = count_left_over(&rows[SIDE_FROM], &last) + count_left_over(&rows[SIDE_TO], &last);
     bool opposed = left > 0 && find_opposition(rows, &result);
 
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
+        const Item *ending = &rows[side].items[rows[side].count - 1];
+
+        if (left == 1 && !by_meaning && !result.reordered && is_left_over(ending) && has_role(ending, ROLE_TYPE))
+            result.type_word = ending->word->text;
+    }
     if (!opposed && left > 0) {
         match_loosely(rows);
         classify_left_over(rows, &result);
@@ -458,7 +464,7 @@ labels_compare(const Label *from, const Label *to, Surroundings surroundings)
     /* has_manager is not is_manager. */
     if (literal.kinship >= KIN_MEANING && opening && other && strcmp(opening, other) != 0)
         return (Comparison){.kinship = KIN_OPPOSED, .extra = {opening, other}};
-    if (literal.kinship == KIN_SAME)
+    if (literal.kinship == KIN_SAME || (literal.kinship == KIN_MEANING && literal.type_word))
         return literal;
 
     Comparison meant = compare_rows(from, to, surroundings, true);

@@ -61,6 +61,7 @@ bool
 words_are_typo(const Word *a, const Word *b)
 {
     const Word *real = a->known ? a : b;
+    const Word *other = a->known ? b : a;
     size_t length = strlen(real->text);
     size_t at;
 
@@ -68,8 +69,10 @@ words_are_typo(const Word *a, const Word *b)
         !is_letters(a->text) || !is_letters(b->text))
         return false;
 
-    Slip slip = slip_between(a->text, b->text, &at);
-    bool inside = at > 0 && at + 1 < Max(strlen(a->text), strlen(b->text));
+    /* The s of a misspelt diagnosis was taken for a plural's. */
+    const char *written = real->text[length - 1] == 's' && other->plural ? psprintf("%ss", other->text) : other->text;
+    Slip slip = slip_between(real->text, written, &at);
+    bool inside = at > 0 && at + 1 < Max(length, strlen(written));
 
     switch (slip) {
     case SLIP_SWAPPED:

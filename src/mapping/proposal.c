@@ -293,9 +293,11 @@ find_links(Overlay *overlay, const Opinion *opinion)
         overlay_adopt_opinion(overlay, opinion);
     /* A model that left an optional field empty has probably seen the key and found it to be new.
      */
-    overlay_assign(overlay, opinion && opinion->repairable && opinion->rules != NIL
-                                ? LINK_NEEDED_GUESSES
-                                : LINK_GUESSES);
+    bool advised = opinion && opinion->repairable && opinion->rules != NIL;
+
+    /* A payload that tells its reader what to guess gets no guess. */
+    if (!overlay_has_instructions(overlay))
+        overlay_assign(overlay, advised ? LINK_NEEDED_GUESSES : LINK_GUESSES);
     overlay_cross_check(overlay);
     if (opinion)
         overlay_weigh_opinion(overlay, opinion);

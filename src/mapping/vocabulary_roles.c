@@ -5,9 +5,9 @@
 
 const char vocabulary_roles[] =
     "filler: of the der des de del du la le el; opening: is has; closing: at on am;"
-    "mild_prefix: contact;"
+    "mild_prefix: contact; type: list array string str flag boolean;"
     "mild: number value amount information data detail list array iso utc string str field flag "
-    "indicator;"
+    "indicator boolean;"
     "head: id code number name key reference text label title uuid guid date time url address;"
     "movable: id code number name key date time timestamp url total amount count quantity rate "
     "type status minimum min maximum average net gross first last start end created updated birth "
@@ -17,7 +17,7 @@ const char vocabulary_roles[] =
     "envelopes: attribute property field value;"
     "grouping: address contact detail information total metric statistic dimension location geo "
     "coordinate position price pricing amount measurement reading setting option flag timestamp "
-    "date count summary specification;"
+    "date count summary specification body result record content object;"
     "generic: id name type kind code status number key value date time timestamp created updated "
     "url title description version label text source reference;"
     "relative: parent child previous prior next old former original before after related linked "
