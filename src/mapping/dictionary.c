@@ -34,8 +34,8 @@ static const struct {
     {"generic", ROLE_GENERIC},         {"relative", ROLE_RELATIVE},   {"qualifier", ROLE_QUALIFIER},
     {"negation", ROLE_NEGATION},       {"money", ROLE_MONEY},         {"duration", ROLE_DURATION},
     {"moment", ROLE_MOMENT},           {"measure", ROLE_MEASURE},     {"currency", ROLE_CURRENCY},
-    {"mild_prefix", ROLE_MILD_PREFIX}, {"envelopes", ROLE_ENVELOPES}, {"type", ROLE_TYPE}, {"opening", ROLE_OPENING},
-    {"closing", ROLE_CLOSING},
+    {"mild_prefix", ROLE_MILD_PREFIX}, {"envelopes", ROLE_ENVELOPES}, {"type", ROLE_TYPE},
+    {"opening", ROLE_OPENING},         {"closing", ROLE_CLOSING},
 };
 
 static Term *

@@ -136,7 +136,8 @@ weigh_wrapper(Overlay *overlay, Place *place, Link *link)
 
     bool mostly_fields = coverage.matched * 2 >= coverage.keys;
     /* One key of a `result` or an `object` may well be that thing's own. */
-    known_words &= coverage.matched > 1 || !name_has_role(matcher_name(overlay->matcher, place->key), ROLE_GROUPING);
+    known_words &= coverage.matched > 1 ||
+                   !name_has_role(matcher_name(overlay->matcher, place->key), ROLE_GROUPING);
 
     bool alone = jvalue_count(place->sightings[0].parent) == 1;
     bool whole = !has_own_fields(anchor, &place->sightings[0]) && mostly_fields &&

@@ -141,7 +141,8 @@ link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
 
     *link = (Link){.place = place, .slot = slot};
     link->names = labels_compare(&labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
-    if (link->names.kinship == KIN_MEANING && link->names.type_word && names_own_type(link->names.type_word, link))
+    if (link->names.kinship == KIN_MEANING && link->names.type_word &&
+        names_own_type(link->names.type_word, link))
         link->names.kinship = KIN_SAME;
     if (!overlay->in_load)
         compare_with_title(overlay, link, &labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
@@ -176,12 +177,10 @@ link_peculiarity(Overlay *overlay, const Link *link)
 bool
 link_is_habitual(Overlay *overlay, const Link *link)
 {
-    const Profile *profile = overlay->matcher->knowledge.profile;
-    const FieldProfile *target = profile_of_path(profile, link->slot->path);
+    const char *origin = link->origin ? link->origin : place_destination(link->place);
 
-    return target && target->statistics[STAT_FILLED] > 0 && link->place->slot != link->slot &&
-           !link->place->misfit &&
-           profile_of_path(profile, link->origin ? link->origin : place_destination(link->place));
+    return strcmp(origin, link->slot->path) != 0 && !link->place->misfit &&
+           profile_arrived_beside(overlay->matcher->knowledge.profile, origin, link->slot->path);
 }
 
 const char *

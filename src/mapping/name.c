@@ -189,7 +189,8 @@ doubles_before(const Dictionary *dictionary, const Term *stem, const char *endin
 {
     char last = stem->text[strlen(stem->text) - 1];
 
-    return dictionary_find(dictionary, jvalue_cstring(psprintf("%s%c%s", stem->text, last, ending)));
+    return dictionary_find(dictionary,
+                           jvalue_cstring(psprintf("%s%c%s", stem->text, last, ending)));
 }
 
 static bool
@@ -254,10 +255,12 @@ is_near_a_word(const Dictionary *dictionary, JValue text)
 static bool
 add_compound_ending(const Dictionary *dictionary, JValue text, Words *words)
 {
-    for (uint32 start = MIN_LONE_PART_BYTES - 1; start + MIN_LONE_PART_BYTES <= text.length; start++) {
+    for (uint32 start = MIN_LONE_PART_BYTES - 1; start + MIN_LONE_PART_BYTES <= text.length;
+         start++) {
         Word ending;
 
-        if (!find_word(dictionary, jvalue_string(text.data + start, text.length - start), &ending) ||
+        if (!find_word(dictionary, jvalue_string(text.data + start, text.length - start),
+                       &ending) ||
             !(ending.term->roles & ROLE_FOREIGN))
             continue;
         add_word(words, (Word){pnstrdup(text.data, start), &unknown_term, false, true});

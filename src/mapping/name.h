@@ -77,7 +77,7 @@ typedef struct Comparison {
     const char *currency[2];
     const Unit *unit[2];
     const char *type_word; /* such as `list`, where the names differ in nothing else */
-    uint32 extra_roles; /* of all the words that differ */
+    uint32 extra_roles;    /* of all the words that differ */
     int extra_count;
     bool shares_word;
     bool shares_content; /* more than a word like id or name */
@@ -92,6 +92,9 @@ extern Comparison names_compare(const KeyName *from, const KeyName *to);
 
 /* Whether one word is unmistakably the other, misspelt. */
 extern bool words_are_typo(const Word *a, const Word *b);
+
+/* Whether both are real and different words, one slip apart: contact and contract. */
+extern bool words_are_look_alikes(const Word *a, const Word *b);
 
 /* From 0 to 1: how far one word may be a form, a shortening or a misspelling of the other. */
 extern double words_resemblance(const Word *a, const Word *b);

@@ -74,7 +74,9 @@ fill_row(Row *row, const Label *label, Surroundings surroundings, bool by_meanin
         const KeyName *parent = s > 0 ? label->segments[s - 1] : NULL;
         const Words *words = words_of(name, by_meaning);
         bool in_leaf = s == label->count - 1;
-        bool idle = in_leaf ? parent && is_bare_content(leaf, parent) : name_is_envelope(name) && (grouping || !name_has_role(name, ROLE_GROUPING));
+        bool idle =
+            in_leaf ? parent && is_bare_content(leaf, parent)
+                    : name_is_envelope(name) && (grouping || !name_has_role(name, ROLE_GROUPING));
 
         for (int i = 0; i < words->count; i++) {
             const Word *word = &words->items[i];
@@ -238,9 +240,9 @@ are_opposed(const Word *a, const Word *b)
         return unit->family != other->family && strcmp(unit->family, "epoch") != 0 &&
                strcmp(other->family, "epoch") != 0;
     return terms_contrast(a->term, b->term) || (a->term->roles & b->term->roles & ROLE_CURRENCY) ||
-           (is_ordinal(a) && is_ordinal(b)) || is_negation_of(a->text, b->text) ||
-           is_negation_of(b->text, a->text) || is_counterpart_of(a->text, b->text) ||
-           is_counterpart_of(b->text, a->text);
+           (is_ordinal(a) && is_ordinal(b)) || words_are_look_alikes(a, b) ||
+           is_negation_of(a->text, b->text) || is_negation_of(b->text, a->text) ||
+           is_counterpart_of(a->text, b->text) || is_counterpart_of(b->text, a->text);
 }
 
 static bool
@@ -415,7 +417,8 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
         const Item *ending = &rows[side].items[rows[side].count - 1];
 
-        if (left == 1 && !by_meaning && !result.reordered && is_left_over(ending) && has_role(ending, ROLE_TYPE))
+        if (left == 1 && !by_meaning && !result.reordered && is_left_over(ending) &&
+            has_role(ending, ROLE_TYPE))
             result.type_word = ending->word->text;
     }
     if (!opposed && left > 0) {

@@ -70,25 +70,44 @@ words_are_typo(const Word *a, const Word *b)
         return false;
 
     /* The s of a misspelt diagnosis was taken for a plural's. */
-    const char *written = real->text[length - 1] == 's' && other->plural ? psprintf("%ss", other->text) : other->text;
+    const char *written =
+        real->text[length - 1] == 's' && other->plural ? psprintf("%ss", other->text) : other->text;
     Slip slip = slip_between(real->text, written, &at);
     bool inside = at > 0 && at + 1 < Max(length, strlen(written));
 
+    /* A word that is only known by its ending, as baiting is, has too many neighbours. */
+    if (real->term->text[0] == '\0')
+        return slip == SLIP_SWAPPED && inside && length >= 8;
     switch (slip) {
     case SLIP_SWAPPED:
         return at > 0 && length >= 4 + (size_t) !(real->term->roles & ROLE_GENERIC);
     case SLIP_DOUBLED:
         return length >= 5;
     case SLIP_DROPPED:
-        return inside && length >= 6;
+        return inside && length >= (strlen(written) < length ? 6 : 9);
     case SLIP_VOWEL:
         return inside && length >= 8;
     case SLIP_REPLACED:
-        return inside && at > 2 && length >= 10;
     case SLIP_NONE:
         break;
     }
     return false;
+}
+
+bool
+words_are_look_alikes(const Word *a, const Word *b)
+{
+    size_t at;
+
+    if (a->term->text[0] == '\0' || b->term->text[0] == '\0' || strlen(a->text) < 5 ||
+        terms_related(a->term, b->term))
+        return false;
+
+    Slip slip = slip_between(a->text, b->text, &at);
+
+    /* A letter more at the end makes another form of the same word. */
+    return slip != SLIP_NONE &&
+           (slip != SLIP_DROPPED || at < Min(strlen(a->text), strlen(b->text)));
 }
 
 static bool

@@ -46,6 +46,7 @@ static const struct {
 } statistics[STAT_COUNT] = {
     [STAT_SEEN] = {"seen", MERGE_SUM},
     [STAT_FILLED] = {"filled", MERGE_SUM},
+    [STAT_STRAY] = {"stray", MERGE_SUM},
     [STAT_PLACES] = {"with_places", MERGE_SUM},
     [STAT_TYPES] = {"types", MERGE_UNION},
     [STAT_FORMS] = {"forms", MERGE_UNION},
@@ -171,6 +172,7 @@ observe(Profile *profile, FieldProfile *field, const Shape *shape, JValue value,
     if (!field)
         return;
     observe_value(field, value);
+    merge(field, STAT_STRAY, !shape);
     if (!jvalue_is_container(value) || stray_depth >= MAX_STRAY_DEPTH)
         return;
     check_stack_depth();
@@ -276,6 +278,28 @@ profile_usually_filled(const Profile *profile, const char *parent_path, const ch
     return parent && field && field->statistics[STAT_FILLED] >= HABIT_OBSERVATIONS &&
            (double) field->statistics[STAT_FILLED] >=
                0.9 * (double) parent->statistics[STAT_FILLED];
+}
+
+bool
+profile_arrived_beside(const Profile *profile, const char *key_path, const char *field_path)
+{
+    const FieldProfile *key = profile_of_path(profile, key_path);
+    const FieldProfile *field = profile_of_path(profile, field_path);
+    uint32 shared = 0;
+
+    if (!key || !field || field->statistics[STAT_FILLED] == 0)
+        return false;
+    if (key->statistics[STAT_STRAY] > 0)
+        return true;
+    for (uint32 i = 0; key_path[i] != '\0' && key_path[i] == field_path[i]; i++)
+        if (key_path[i] == '/')
+            shared = i;
+
+    /* A field of another version: the two met if there were too few objects to keep them apart. */
+    const FieldProfile *parent = key_map_get(profile->by_path, 0, jvalue_string(key_path, shared));
+
+    return parent && key->statistics[STAT_FILLED] + field->statistics[STAT_FILLED] >
+                         parent->statistics[STAT_FILLED];
 }
 
 int

@@ -6,6 +6,7 @@
 typedef enum Statistic {
     STAT_SEEN,   /* how often the key arrived, null or not */
     STAT_FILLED, /* how often it had a value */
+    STAT_STRAY,  /* how often it arrived as a key that the schema does not name */
     STAT_PLACES, /* how many numbers had decimal places */
     STAT_TYPES,  /* TypeBits */
     STAT_FORMS,  /* Forms of strings */
@@ -31,6 +32,10 @@ extern const FieldProfile *profile_of_path(const Profile *profile, const char *p
 /* Whether nearly every object at the parent's path had a value for the field. */
 extern bool profile_usually_filled(const Profile *profile, const char *parent_path,
                                    const char *path);
+
+/* Whether the key is known to have come with the field, and so is not the field. */
+extern bool profile_arrived_beside(const Profile *profile, const char *key_path,
+                                   const char *field_path);
 
 typedef enum Likeness {
     LIKENESS_FOREIGN, /* unlike anything seen: another kind of text, or another scale */

@@ -49,7 +49,7 @@ typedef struct Inquiry {
     const Stray *stray;
     Surroundings surroundings;
     List *labels; /* the stray's key, then the paths to the keys inside it */
-    bool is_new;
+    const char *path;
     int fields_searched;
     Lead leads[MAX_LEADS];
     int lead_count;
@@ -119,7 +119,7 @@ examine_field(Inquiry *inquiry, Lead *lead, const Label *label, const char *pare
 
     lead->field = profile_of_path(profile, path);
     /* A habitual extra arrived beside the field, so it is something else. */
-    if (!inquiry->is_new && lead->field && lead->field->statistics[STAT_FILLED] > 0)
+    if (profile_arrived_beside(profile, inquiry->path, path))
         return;
     foreach (cell, inquiry->labels)
         if (find_ground_in_names(inquiry, lfirst(cell), label, beside, &lead->ground)) {
@@ -130,7 +130,8 @@ examine_field(Inquiry *inquiry, Lead *lead, const Label *label, const char *pare
     lead->for_inner = false;
     lead->ground =
         profile_usually_filled(profile, parent_path, path) ? GROUND_HABIT : GROUND_PECULIAR;
-    if (beside && inquiry->is_new && !(lead->required && !(lead->shape->types & TYPE_NULL)) &&
+    if (beside && !profile_of_path(profile, inquiry->path) &&
+        !(lead->required && !(lead->shape->types & TYPE_NULL)) &&
         (lead->ground == GROUND_HABIT || field_has_peculiarity(lead->shape, lead->field)))
         add_lead(inquiry, lead);
 }
@@ -185,8 +186,7 @@ compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
     Inquiry inquiry = {.matcher = matcher,
                        .stray = stray,
                        .surroundings = {{parent_name(matcher, stray), NULL}},
-                       .is_new =
-                           !profile_of_path(profile, path_append(stray->parent_path, stray->key))};
+                       .path = path_append(stray->parent_path, stray->key)};
 
     add_labels(&inquiry, (Label){0}, stray->key, stray->value);
     search_fields(&inquiry, stray->parent_shape, stray->parent_path, (Lead){0}, (Label){0});
