@@ -124,7 +124,7 @@ weigh_heads(Link *link)
         bool of_time = strcmp(added, "date") == 0 || strcmp(added, "time") == 0;
 
         if (of_time ? (form & (FORM_DATE | FORM_DATE_TIME)) != 0
-                    : link->fit.likeness == LIKENESS_TYPICAL && (form & (FORM_CODE | FORM_UUID)))
+                    : link->fit.likeness == LIKENESS_TYPICAL && ((form & (FORM_CODE | FORM_UUID)) || (form == FORM_WORD && strcmp(added, "code") == 0)))
             return;
     }
     link->names_witness = false;

@@ -105,9 +105,8 @@ words_are_look_alikes(const Word *a, const Word *b)
 
     Slip slip = slip_between(a->text, b->text, &at);
 
-    /* A letter more at the end makes another form of the same word. */
-    return slip != SLIP_NONE &&
-           (slip != SLIP_DROPPED || at < Min(strlen(a->text), strlen(b->text)));
+    /* Another last letter may make another form of the same word: spend, spent. */
+    return slip != SLIP_NONE && at + 1 < Max(strlen(a->text), strlen(b->text));
 }
 
 static bool
