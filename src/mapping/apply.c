@@ -9,8 +9,6 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-/* A union's branch may be known only once its discriminator has been renamed. */
-#define MAX_PASSES 3
 #define USUAL_RULES_USED 16
 
 typedef enum Change {
@@ -198,8 +196,9 @@ static Change
 mend_container(Walk *walk, Frame *frame, const Aliases *aliases, JMember *content)
 {
     check_stack_depth();
-    frame->shape = frame->expected ? shape_for(frame->expected, frame->value) : NULL;
-    walk->met_union |= frame->shape != frame->expected;
+    frame->shape =
+        walk_settle(walk, frame->expected,
+                    frame->draft.type == frame->value.type ? frame->draft : frame->value);
     if (frame->value.type == J_OBJECT)
         visit_keys(walk, frame, aliases);
     else
@@ -216,10 +215,23 @@ mend_container(Walk *walk, Frame *frame, const Aliases *aliases, JMember *conten
     return is_emptied && (frame->gave_values || !frame->shape) ? EMPTIED : CHANGED;
 }
 
-/* Applies the rules below a member, which ends up at `destination`, to its content. */
+/* The path that a member has when it stays in its container. */
+static const Place *
+staying_place(const Visit *visit)
+{
+    const Place *container = visit->frame->destination;
+
+    if (!container)
+        return NULL;
+    if (visit->key.type == J_ABSENT || (container->wildcard && visit->shape && !visit->is_field))
+        return container->wildcard;
+    return place_child(container, visit->key);
+}
+
+/* Applies the rules below a member to its content, for the place where the reading takes it. */
 static Change
-mend(Walk *walk, Frame *parent, const Aliases *aliases, const Place *destination,
-     const Shape *expected, JMember *content)
+mend(Walk *walk, const Visit *visit, const Aliases *aliases, const Reading *reading,
+     JMember *content)
 {
     bool has_steps_below = false;
     bool opens_strings = false;
@@ -231,6 +243,7 @@ mend(Walk *walk, Frame *parent, const Aliases *aliases, const Place *destination
     if (!has_steps_below)
         return UNCHANGED;
 
+    const Shape *expected = reading->move ? reading->target : visit->shape;
     JValue value = content->value;
     bool is_in_string =
         value.type == J_STRING && opens_strings && !(expected && expected->types & TYPE_STRING);
@@ -240,8 +253,11 @@ mend(Walk *walk, Frame *parent, const Aliases *aliases, const Place *destination
     if (!jvalue_is_container(value))
         return UNCHANGED;
 
-    Frame frame = {
-        .parent = parent, .value = value, .destination = destination, .expected = expected};
+    Frame frame = {.parent = visit->frame,
+                   .value = value,
+                   .draft = reading->move ? reading->draft : visit_draft(visit),
+                   .destination = reading->move ? reading->move->to : staying_place(visit),
+                   .expected = expected};
     Change change = mend_container(walk, &frame, aliases, content);
 
     if (is_in_string && change == CHANGED && !expected && content->node == frame.node)
@@ -270,25 +286,11 @@ move_member(Walk *walk, const Visit *visit, const Reading *reading)
         add_alias(&aliases, step->to);
         foreach (cell, step->via)
             add_alias(&aliases, lfirst(cell));
-        if (mend(walk, visit->frame, &aliases, step->to, reading->target, &content) == EMPTIED &&
-            !reading->is_required)
+        if (mend(walk, visit, &aliases, reading, &content) == EMPTIED && !reading->is_required)
             return;
     }
     walk->fills++;
     arrival_send(visit, reading, content);
-}
-
-/* The path that a member has when it stays in its container. */
-static const Place *
-staying_place(const Visit *visit)
-{
-    const Place *container = visit->frame->destination;
-
-    if (!container)
-        return NULL;
-    if (visit->key.type == J_ABSENT || (container->wildcard && visit->shape && !visit->is_field))
-        return container->wildcard;
-    return place_child(container, visit->key);
 }
 
 static void
@@ -303,8 +305,7 @@ visit_member(Walk *walk, Visit *visit)
     }
 
     JMember content = {.value = reading.value};
-    Change change =
-        mend(walk, visit->frame, &visit->aliases, staying_place(visit), visit->shape, &content);
+    Change change = mend(walk, visit, &visit->aliases, &reading, &content);
 
     /* A displaced field moves as it came, so one that has given values away cannot. */
     if (may_be_displaced && change == UNCHANGED)
@@ -322,18 +323,24 @@ visit_member(Walk *walk, Visit *visit)
 
 /* Returns its argument when no rule changes anything. */
 static const Jsonb *
-apply_once(Walk *walk, const Jsonb *payload)
+apply_once(Walk *walk, const Jsonb *payload, JValue draft)
 {
     const Place *root = place_child(walk->set->top, ROOT_KEY);
 
     if (!has_work(root))
         return payload;
 
+    walk->set->run++;
+
     JValue value = jvalue_root(payload);
     JMember only = {.key = ROOT_KEY, .value = value};
     JNode holder = {.value.type = J_OBJECT, .members = &only, .count = 1, .open = true};
     const Shape *shape = shape_root(walk->set->schema);
-    Frame top = {.value = value, .destination = walk->set->top, .shape = shape, .node = &holder};
+    Frame top = {.value = value,
+                 .draft = draft,
+                 .destination = walk->set->top,
+                 .shape = shape,
+                 .node = &holder};
     Visit visit = {.frame = &top,
                    .key = ROOT_KEY,
                    .value = value,
@@ -362,19 +369,16 @@ void
 ruleset_apply(RuleSet *set, const Jsonb *payload, Application *result)
 {
     RuleUse *used[USUAL_RULES_USED];
-    Walk walk = {.set = set, .used = used, .used_capacity = USUAL_RULES_USED};
+    const Walk start = {.set = set, .used = used, .used_capacity = USUAL_RULES_USED};
+    Walk walk = start;
+    const Jsonb *mended = apply_once(&walk, payload, JVALUE_ABSENT);
 
-    set->run++;
-    for (int pass = 0; pass < MAX_PASSES; pass++) {
-        const Jsonb *before = payload;
-
-        payload = apply_once(&walk, before);
-        if (payload == before || walk.obstacle || !walk.met_union || !walk.off_branch)
-            break;
-        walk.is_repeat = true;
-        walk.off_branch = false;
+    if (walk.met_choice) {
+        walk = start;
+        walk.has_draft = true;
+        mended = apply_once(&walk, payload, jvalue_root(mended));
     }
-    *result = (Application){.payload = payload,
+    *result = (Application){.payload = mended,
                             .applied_count = walk.used_count,
                             .filled = walk.fills > 0,
                             .obstacle = walk.obstacle,

@@ -45,8 +45,8 @@ convert_in_place(Walk *walk, const Place *place, const Shape *shape, Reading *re
     for (const Step *step = place->conversions; step; step = step->next) {
         JValue result;
 
-        if (fits_already && (step->lossless || (walk->is_repeat && !reading->move) ||
-                             !(conversion_input_types(step->conversion) & kind_of(value))))
+        if (fits_already &&
+            (step->lossless || !(conversion_input_types(step->conversion) & kind_of(value))))
             continue;
         if (conversion_apply(step->conversion, value, shape, &result) != CONVERT_DONE ||
             !fits(shape, result) || jvalue_equal(result, reading->value))
@@ -74,35 +74,32 @@ find_target(Walk *walk, const Visit *visit, Reading *reading)
 
     int first = anchor->destination->depth + 1;
     const Shape *shape = first > step->to->depth ? anchor->expected : anchor->shape;
-    JValue resident = anchor->value;
 
+    reading->draft = anchor->draft;
     reading->is_required = true;
-    for (int depth = first; shape && depth <= step->to->depth; depth++) {
+    for (int depth = Max(first, 2); shape && depth <= step->to->depth; depth++) {
         JValue segment = step->line[depth]->segment;
 
-        if (depth == 1)
-            shape = shape_root(walk->set->schema);
-        else if (segment_is_wildcard(segment)) {
+        if (depth > first)
+            shape = walk_settle(walk, shape, reading->draft);
+        if (segment_is_wildcard(segment)) {
             /* A value stays in its item; the array moves by a step of its own. */
             if (depth > first || anchor != visit->frame ||
                 !segment_is_wildcard(step->from->segment))
                 return false;
             shape = visit->shape;
-            resident = JVALUE_ABSENT;
+            reading->draft = visit_draft(visit);
         } else {
-            if (depth == first && resident.type != J_OBJECT)
+            if (depth == first && anchor->value.type != J_OBJECT)
                 return false;
 
             int field = shape_find_field(shape, segment);
 
             reading->is_required = field >= 0 && shape->fields[field].required;
             shape = field >= 0 ? shape_of_field(shape, field) : shape_of_map_entry(shape, segment);
-            resident = depth < step->to->depth ? jvalue_member(resident, segment) : JVALUE_ABSENT;
+            reading->draft = jvalue_member(reading->draft, segment);
         }
-        if (shape && depth > 1 && resident.type == J_OBJECT)
-            shape = shape_for(shape, resident);
     }
-    walk->off_branch |= !shape;
     reading->anchor = anchor;
     reading->target = shape;
     return shape != NULL;

@@ -12,10 +12,14 @@ typedef struct Walk {
     RuleUse **used;
     int used_count;
     int used_capacity;
-    int64 fills;     /* moves and conversions, less those that only met an equal or better value */
-    bool is_repeat;  /* the payload is an earlier pass's result */
-    bool met_union;  /* some shape was settled by a value */
-    bool off_branch; /* some step's `to` was not in the branch that was settled on */
+    int64 fills; /* moves and conversions, less those that only met an equal or better value */
+    /*
+     * Which branch of a union is meant shows only in the mended payload: its discriminator may have
+     * been renamed. So a first walk takes all branches together and, if it has met a choice, its
+     * result is the draft by which a second walk settles them.
+     */
+    bool has_draft;
+    bool met_choice;
     Obstacle obstacle;
     const char *obstacle_path;
 } Walk;
@@ -33,6 +37,7 @@ typedef struct Arrival {
 typedef struct Frame {
     struct Frame *parent;
     JValue value;
+    JValue draft;             /* what the first walk made of it */
     const Place *destination; /* where it ends up; NULL if no rule mentions that path */
     const Shape *expected;    /* what the schema has there, or NULL */
     const Shape *shape;       /* the same, settled for this value */
@@ -69,6 +74,7 @@ typedef struct Reading {
     const Step *move;       /* NULL when it stays */
     const Step *conversion; /* a step that keeps the path, applied where the value ends up */
     JValue value;
+    JValue draft;
     Frame *anchor;       /* where the value waits */
     const Shape *target; /* what the schema has at the move's `to` */
     bool is_required;
@@ -81,6 +87,27 @@ walk_obstruct(Walk *walk, Obstacle obstacle, const char *path)
         walk->obstacle = obstacle;
         walk->obstacle_path = path;
     }
+}
+
+static inline const Shape *
+walk_settle(Walk *walk, const Shape *shape, JValue draft)
+{
+    if (!shape || !(shape->open_types & (TYPE_OBJECT | TYPE_ARRAY)))
+        return shape;
+    walk->met_choice = true;
+    return walk->has_draft ? shape_for(shape, draft) : shape;
+}
+
+/* What the first walk made of a member that stays in its container. */
+static inline JValue
+visit_draft(const Visit *visit)
+{
+    const Frame *frame = visit->frame;
+
+    if (!frame->parent || frame->draft.type == J_ABSENT)
+        return frame->draft;
+    return visit->key.type == J_ABSENT ? jvalue_item(frame->draft, visit->index)
+                                       : jvalue_member(frame->draft, visit->key);
 }
 
 /* Sets *may_be_displaced for a field that has a move but keeps its value. */

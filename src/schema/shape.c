@@ -140,6 +140,7 @@ shape_of_choice(View *view, const Choice *choice)
             for (int i = 0; i < branch->field_count; i++)
                 mention(&mentions, branch->fields[i].name, branch->fields[i].required);
         }
+        either.open_types |= branch->open_types | (either.types & branch->types);
         either.types |= branch->types;
         view->may_be_map |= behind->may_be_map;
         view->has_key_patterns |= behind->has_key_patterns;
@@ -220,6 +221,7 @@ static void
 narrow(Shape *shape, Mentions *mentions, Shape other)
 {
     shape->types &= other.types;
+    shape->open_types |= other.open_types;
     shape->closed |= other.closed;
     shape->pattern = shape->pattern != NULL ? shape->pattern : other.pattern;
     shape->format = shape->format != NULL ? shape->format : other.format;

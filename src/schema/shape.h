@@ -28,8 +28,9 @@ typedef struct Field {
 
 /* For a union, the facts that hold over all its branches; shape_for() narrows them. */
 struct Shape {
-    uint32 types;  /* TypeBits */
-    Field *fields; /* every key that the schema names here, in jsonb's key order */
+    uint32 types;      /* TypeBits */
+    uint32 open_types; /* those for which it matters what shape_for() settles on */
+    Field *fields;     /* every key that the schema names here, in jsonb's key order */
     int field_count;
     bool closed;     /* other keys are forbidden, except those that match a patternProperties */
     JValue *allowed; /* the values of enum or const; none means any */
