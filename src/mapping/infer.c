@@ -1,0 +1,220 @@
+/*
+ * Writes a schema from an inventory. Tomorrow's good rows must pass it too, so it claims only what
+ * is unlikely to be an accident of the sample: no enums, bounds or patterns, and no closed objects.
+ */
+#include "compat.h"
+
+#include "json/build.h"
+#include "mapping/infer.h"
+#include "mapping/name.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+
+#define WHOLE_NUMBERS_TO_CONVINCE 30
+#define WHOLE_VARIETY_TO_CONVINCE 3
+/* So many keys may be a map's if they look it in every way; and so many, if they do in most. */
+#define SEVERAL_KEYS 6
+#define MANY_KEYS 100
+/* Each key of a map is, on average, in no more than one of so many objects. */
+#define SPARSENESS 3
+
+#define TYPE_BIT(type) (1U << (type))
+
+static JNode *describe(const Site *site, JValue key);
+
+static bool
+names_a_count_or_id(JValue key)
+{
+    Words words = name_read(NULL, key)->words;
+    const char *last = words.count > 0 ? words.items[words.count - 1].text : "";
+
+    return strcmp(last, "id") == 0 || strcmp(last, "count") == 0 || strcmp(last, "cent") == 0;
+}
+
+/* Three prices may all be whole by chance. */
+static bool
+is_integer(const Site *site, JValue key)
+{
+    return !site->has_fraction &&
+           ((site->whole_numbers >= WHOLE_NUMBERS_TO_CONVINCE &&
+             pg_popcount64(site->whole_variety) >= WHOLE_VARIETY_TO_CONVINCE) ||
+            names_a_count_or_id(key));
+}
+
+static JNode *
+type_names(const Site *site, JValue key)
+{
+    static const struct {
+        JType type;
+        const char *name;
+    } types[] = {{J_OBJECT, "object"}, {J_ARRAY, "array"},  {J_STRING, "string"},
+                 {J_NUMBER, "number"}, {J_TRUE, "boolean"}, {J_NULL, "null"}};
+    JNode *names = jnode_array();
+    JNode *name = NULL;
+
+    for (size_t i = 0; i < lengthof(types); i++)
+        if (site->types & TYPE_BIT(types[i].type)) {
+            name = jnode_string(types[i].type == J_NUMBER && is_integer(site, key) ? "integer"
+                                                                                   : types[i].name);
+            jnode_append(names, name);
+        }
+    return pg_popcount32(site->types) == 1 ? name : names;
+}
+
+static uint32
+types_but_null(const Site *site)
+{
+    return site->types & ~TYPE_BIT(J_NULL);
+}
+
+static bool
+has_known_word(JValue key)
+{
+    Words words = name_read(NULL, key)->words;
+
+    for (int i = 0; i < words.count; i++)
+        if (words.items[i].known && strlen(words.items[i].text) > 1 &&
+            !isdigit((unsigned char) words.items[i].text[0]))
+            return true;
+    return false;
+}
+
+/* Some of an object's fields, and what they have in common. */
+typedef struct FieldGroup {
+    List *fields;
+    int64 values;
+    uint32 types;
+    int familiar; /* keys with a word of the dictionary */
+} FieldGroup;
+
+static void
+join_group(FieldGroup *group, Site *field)
+{
+    group->fields = lappend(group->fields, field);
+    group->values += field->values;
+    group->types |= types_but_null(field);
+    group->familiar += has_known_word(field->key);
+}
+
+/* User names or tags look like any key one by one, and give themselves away as a crowd. */
+static bool
+look_like_entries(const FieldGroup *group, int64 objects)
+{
+    int count = list_length(group->fields);
+    int signs = (pg_popcount32(group->types) <= 1) + (group->familiar * 2 < count) +
+                (group->values * SPARSENESS <= objects * count);
+
+    return count >= MANY_KEYS ? signs >= 2 : count >= SEVERAL_KEYS && signs == 3;
+}
+
+/* An object's members: those that the schema names, and those whose keys are data. */
+typedef struct Members {
+    List *fields;
+    List *entries;
+    bool is_map; /* the entries are no sideline */
+} Members;
+
+static Members
+divide_members(const Site *object)
+{
+    FieldGroup all = {0}, usual = {0}, occasional = {0};
+    int64 unlisted = object->unlisted ? object->unlisted->values : 0;
+    Members members = {.entries = object->unlisted ? list_make1(object->unlisted) : NIL};
+    ListCell *cell;
+
+    foreach (cell, object->fields) {
+        Site *field = lfirst(cell);
+
+        CHECK_FOR_INTERRUPTS();
+        join_group(&all, field);
+        join_group(field->values * 2 > object->objects ? &usual : &occasional, field);
+    }
+    if (list_length(usual.fields) >= MANY_KEYS && look_like_entries(&all, object->objects))
+        return (Members){.entries = list_concat(members.entries, all.fields), .is_map = true};
+
+    /* Among keys that are plainly data, "bob" is data too. */
+    if (unlisted * SPARSENESS >= Max(occasional.values, 1) ||
+        look_like_entries(&occasional, object->objects)) {
+        members.entries = list_concat(members.entries, occasional.fields);
+        members.is_map = unlisted + occasional.values >= usual.values;
+    } else {
+        members.fields = occasional.fields;
+    }
+
+    uint32 entry_types =
+        occasional.types | (object->unlisted ? types_but_null(object->unlisted) : 0);
+
+    foreach (cell, usual.fields) {
+        Site *field = lfirst(cell);
+
+        if (members.is_map && (types_but_null(field) & ~entry_types) == 0 &&
+            !has_known_word(field->key))
+            members.entries = lappend(members.entries, field);
+        else
+            members.fields = lappend(members.fields, field);
+    }
+    return members;
+}
+
+static int
+compare_keys(const ListCell *a, const ListCell *b)
+{
+    return strcmp(((const Site *) lfirst(a))->key.data, ((const Site *) lfirst(b))->key.data);
+}
+
+static void
+describe_members(const Site *object, JNode *schema)
+{
+    Members members = divide_members(object);
+    JNode *properties = jnode_object();
+    JNode *required = NULL;
+    ListCell *cell;
+
+    list_sort(members.fields, compare_keys);
+    foreach (cell, members.fields) {
+        const Site *field = lfirst(cell);
+
+        jnode_set(properties, field->key, describe(field, field->key));
+        /* A field that never had a value would not be missed. */
+        if (field->values < object->objects || types_but_null(field) == 0)
+            continue;
+        required = required ? required : jnode_array();
+        jnode_append(required, jnode_from(field->key));
+    }
+    if (members.fields)
+        jnode_put(schema, "properties", properties);
+    if (required)
+        jnode_put(schema, "required", required);
+    if (members.is_map)
+        jnode_put(schema, "additionalProperties",
+                  describe(sites_merge(members.entries), jvalue_cstring("")));
+}
+
+static JNode *
+describe(const Site *site, JValue key)
+{
+    JNode *schema = jnode_object();
+
+    check_stack_depth();
+    /* Null alone says nothing of what the field is for. */
+    if (site->is_unexplored || types_but_null(site) == 0)
+        return schema;
+    jnode_put(schema, "type", type_names(site, key));
+    for (int i = 0; inventory_formats[i] && (site->types & TYPE_BIT(J_STRING)); i++)
+        if (!(site->broken_formats & (1U << i)))
+            jnode_put(schema, "format", jnode_string(inventory_formats[i]));
+    if (site->items)
+        jnode_put(schema, "items", describe(site->items, key));
+    if (site->objects > 0)
+        describe_members(site, schema);
+    return schema;
+}
+
+Jsonb *
+infer_schema(const Inventory *inventory)
+{
+    JNode *schema = describe(inventory->root, jvalue_cstring(""));
+
+    jnode_put(schema, "$schema", jnode_string("https://json-schema.org/draft/2020-12/schema"));
+    return jnode_to_jsonb(schema);
+}
