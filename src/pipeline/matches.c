@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "access/detoast.h"
+#include "json/detoast.h"
 #include "lib/ilist.h"
 #include "nodes/primnodes.h"
 #include "pipeline/controller.h"
@@ -127,7 +128,7 @@ schema_of_call(FunctionCallInfo fcinfo)
 
 SQL_FUNCTION(heal_matches)
 {
-    Jsonb *payload = PG_GETARG_JSONB_P(0);
+    Jsonb *payload = jsonb_from_datum(PG_GETARG_DATUM(0));
     bool is_valid = validate_or_raise(schema_of_call(fcinfo), payload);
 
     PG_FREE_IF_COPY(payload, 0);

@@ -5,13 +5,6 @@
 #include "miscadmin.h"
 #include "schema/resolve.h"
 
-#define STRING_KEYWORDS (KEYWORD_RANGE(KW_MIN_LENGTH, KW_PATTERN) | KEYWORD_BIT(KW_FORMAT))
-#define NUMBER_KEYWORDS KEYWORD_RANGE(KW_MINIMUM, KW_MULTIPLE_OF)
-#define ARRAY_KEYWORDS KEYWORD_RANGE(KW_PREFIX_ITEMS, KW_UNIQUE_ITEMS)
-#define OBJECT_KEYWORDS                                                                            \
-    (KEYWORD_RANGE(KW_PROPERTIES, KW_MAX_PROPERTIES) |                                             \
-     KEYWORD_RANGE(KW_DEPENDENCIES, KW_DEPENDENT_REQUIRED))
-
 /* The node is a copy until it is whole, so that an error or a cancel leaves nothing half made. */
 typedef struct Compiler {
     Schema *schema;
@@ -27,6 +20,8 @@ node_create(Schema *schema)
     node->types = TYPE_ANY;
     node->max_length = PG_UINT32_MAX;
     node->place.value = JVALUE_ABSENT;
+    for (JType type = 0; type < J_ABSENT; type++)
+        node->routes[type] = (Route){evaluate_first, node};
     node->serial = schema->node_count++;
     return node;
 }
@@ -224,6 +219,13 @@ compile_array(Compiler *compiler)
     compiler->node.array = rules;
 }
 
+static int
+compare_properties(const void *a, const void *b)
+{
+    CHECK_FOR_INTERRUPTS();
+    return jkey_compare(((const Property *) a)->name, ((const Property *) b)->name);
+}
+
 static Property *
 find_or_add_property(ObjectRules *rules, JValue name)
 {
@@ -232,7 +234,8 @@ find_or_add_property(ObjectRules *rules, JValue name)
     int index = name_table_find(&rules->by_name, name);
 
     if (index == rules->property_count)
-        rules->properties[rules->property_count++] = (Property){.name = name};
+        rules->properties[rules->property_count++] =
+            (Property){.ends = name_ends(name), .name = name};
     return &rules->properties[index];
 }
 
@@ -245,7 +248,7 @@ compile_properties(const Compiler *compiler, ObjectRules *rules)
     JValue name, value;
 
     rules->by_name = name_table_create(capacity);
-    rules->properties = palloc(capacity * sizeof(Property));
+    rules->properties = palloc((capacity + 1) * sizeof(Property));
     while (jcursor_next_member(&named, &name, &value))
         find_or_add_property(rules, name)->node = subschema(compiler, value);
     while (jcursor_next_item(&required, &name)) {
@@ -254,6 +257,12 @@ compile_properties(const Compiler *compiler, ObjectRules *rules)
         rules->required_count += !property->required;
         property->required = true;
     }
+    if (rules->property_count > (int) named.count) {
+        qsort(rules->properties, rules->property_count, sizeof(Property), compare_properties);
+        for (int i = 0; i < rules->property_count; i++)
+            name_table_probe(&rules->by_name, rules->properties[i].name)->index = i;
+    }
+    rules->properties[rules->property_count] = (Property){.name.length = PG_UINT32_MAX};
 }
 
 static Choice *
@@ -362,22 +371,13 @@ finish(SchemaNode *node)
     node->applies_others = node->all_of != NIL || node->choices != NIL || node->negated != NULL ||
                            node_has(node, KW_UNEVALUATED_ITEMS) ||
                            node_has(node, KW_UNEVALUATED_PROPERTIES);
-    if (lists_values)
-        return;
+    node->unruled = lists_values ? 0 : open;
     if (node->applies_others) {
-        if (open == TYPE_ANY && list_length(node->all_of) == 1 && node->choices == NIL &&
+        if (node->unruled == TYPE_ANY && list_length(node->all_of) == 1 && node->choices == NIL &&
             node->negated == NULL)
             node->forward = linitial(node->all_of);
-        return;
-    }
-    for (JType type = J_STRING; type <= J_ABSENT; type++) {
-        uint32 needed = type == J_NUMBER   ? TYPE_NUMBER
-                        : type == J_ABSENT ? TYPE_ANY
-                                           : type_bit_of((JValue){.type = type});
-
-        if ((open & needed) == needed)
-            node->outright |= 1 << type;
-    }
+    } else if (node->unruled == TYPE_ANY)
+        node->outright = PG_UINT8_MAX;
 }
 
 static void

@@ -4,8 +4,6 @@
 #include "miscadmin.h"
 #include "schema/dispatch.h"
 
-#define ALL_BITS (~UINT64CONST(0))
-
 /* How many of an object's enumerated keys are considered as its discriminator. */
 #define MAX_TAGS 16
 
@@ -352,7 +350,7 @@ candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue o
 
     candidates->sifting = true;
     while (jcursor_next_member(&cursor, &key, &value)) {
-        candidates->keys |= bit_of(key);
+        candidates->keys |= UINT64CONST(1) << (name_hash(key_ends(key), key.length) & 63);
         if (discriminator.type == J_STRING && !jvalue_is_container(value) &&
             jkey_compare(key, discriminator) == 0) {
             candidates->tag = value;

@@ -1,8 +1,9 @@
-/* Says where and why a payload is invalid. It only enters what the validator rejects. */
+/* Says where and why a payload is invalid. */
 #include "compat.h"
 
 #include "json/build.h"
 #include "miscadmin.h"
+#include "schema/assertions.h"
 #include "schema/dispatch.h"
 #include "schema/resolve.h"
 #include "schema/validate.h"
@@ -87,7 +88,12 @@ static void
 explain_child(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *node,
               JValue key, uint32 index, JValue child)
 {
-    if (node == NULL || is_full(reporter) || node_accepts(reporter->schema, node, child))
+    Schema *schema = reporter->schema;
+
+    /* Asking first is quicker, until a deep payload has been through that too many times. */
+    if (node == NULL || is_full(reporter) ||
+        ((schema->run.allowance >= 0 || !jvalue_is_container(child)) &&
+         node_accepts(schema, node, child)))
         return;
 
     int length = enter(reporter, key, index);
@@ -365,7 +371,7 @@ describe_prohibition(Keyword via)
     return "no value is allowed here";
 }
 
-/* The node rejects the value. `false` has no keyword, so it is reported as its holder's. */
+/* `false` has no keyword, so it is reported as its holder's. */
 static void
 explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *node, JValue value)
 {
@@ -374,8 +380,19 @@ explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *n
         report(reporter, holder, via, describe_prohibition(via));
         return;
     }
-    for (KeywordSet failed = node_failures(reporter->schema, node, value); failed != 0;
-         failed &= failed - 1) {
+    if (node->forward != NULL) {
+        explain(reporter, node, node_has(node, KW_ALL_OF) ? KW_ALL_OF : KW_REF, node->forward,
+                value);
+        return;
+    }
+
+    KeywordSet failed = value_failures(reporter->schema, node, value);
+
+    if (value.type == J_OBJECT && node->object != NULL)
+        failed |= object_failures(node->object, value);
+    if (value.type == J_ARRAY && node->array != NULL)
+        failed |= array_failures(node, value);
+    for (; failed != 0; failed &= failed - 1) {
         Keyword keyword = __builtin_ctzll(failed);
 
         report(reporter, node, keyword, describe_failure(node, keyword, value));

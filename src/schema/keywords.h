@@ -89,6 +89,15 @@ typedef uint64 KeywordSet;
 #define KEYWORD_BIT(keyword) (UINT64CONST(1) << (keyword))
 #define KEYWORD_RANGE(first, last) (KEYWORD_BIT((last) + 1) - KEYWORD_BIT(first))
 
+#define LENGTH_KEYWORDS KEYWORD_RANGE(KW_MIN_LENGTH, KW_MAX_LENGTH)
+#define BOUND_KEYWORDS KEYWORD_RANGE(KW_MINIMUM, KW_EXCLUSIVE_MAXIMUM)
+#define STRING_KEYWORDS (KEYWORD_RANGE(KW_MIN_LENGTH, KW_PATTERN) | KEYWORD_BIT(KW_FORMAT))
+#define NUMBER_KEYWORDS KEYWORD_RANGE(KW_MINIMUM, KW_MULTIPLE_OF)
+#define ARRAY_KEYWORDS KEYWORD_RANGE(KW_PREFIX_ITEMS, KW_UNIQUE_ITEMS)
+#define OBJECT_KEYWORDS                                                                            \
+    (KEYWORD_RANGE(KW_PROPERTIES, KW_MAX_PROPERTIES) |                                             \
+     KEYWORD_RANGE(KW_DEPENDENCIES, KW_DEPENDENT_REQUIRED))
+
 /* The keywords of one schema object. Only the values of those present are set. */
 typedef struct Keywords {
     KeywordSet present;

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "json/compare.h"
+#include "port/pg_bswap.h"
+
+#define ALL_BITS (~UINT64CONST(0))
 
 /* A string's first and last bytes. With the length, they identify one of up to 16 bytes. */
 typedef struct NameEnds {
@@ -21,51 +24,97 @@ typedef struct NameTable {
     uint32 mask;
 } NameTable;
 
-static inline NameEnds
-name_ends(JValue name)
+static pg_attribute_always_inline uint64
+word_at(const char *bytes)
 {
-    NameEnds ends = {0, 0};
+    uint64 word;
 
-    if (name.length >= 8) {
-        memcpy(&ends.head, name.data, 8);
-        memcpy(&ends.tail, name.data + name.length - 8, 8);
-    } else if (name.length >= 4) {
-        uint32 head, tail;
-
-        memcpy(&head, name.data, 4);
-        memcpy(&tail, name.data + name.length - 4, 4);
-        ends = (NameEnds){head, tail};
-    } else if (name.length > 0) {
-        const uint8 *bytes = (const uint8 *) name.data;
-
-        ends = (NameEnds){bytes[0] | bytes[name.length / 2] << 8, bytes[name.length - 1]};
-    }
-    return ends;
+    memcpy(&word, bytes, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+    word = pg_bswap64(word);
+#endif
+    return word;
 }
 
-static inline uint32
+static pg_attribute_always_inline uint64
+half_word_at(const uint8 *bytes)
+{
+    return bytes[0] | (uint32) bytes[1] << 8 | (uint32) bytes[2] << 16 | (uint32) bytes[3] << 24;
+}
+
+static pg_attribute_always_inline NameEnds
+name_ends(JValue name)
+{
+    const uint8 *bytes = (const uint8 *) name.data;
+    uint64 word = 0;
+
+    if (name.length >= 8)
+        return (NameEnds){word_at(name.data), word_at(name.data + name.length - 8)};
+    if (name.length >= 4)
+        word = half_word_at(bytes + name.length - 4) << 32 | half_word_at(bytes)
+                                                                 << (64 - 8 * name.length);
+    else
+        for (uint32 i = 0; i < name.length; i++)
+            word = word >> 8 | (uint64) bytes[i] << 56;
+    return (NameEnds){word, word};
+}
+
+/* The same with no branch, for a key in its object: a header and entries always come before it. */
+static pg_attribute_always_inline NameEnds
+key_ends(JValue key)
+{
+    static const uint64 own_bytes[] = {0,
+                                       ALL_BITS << 56,
+                                       ALL_BITS << 48,
+                                       ALL_BITS << 40,
+                                       ALL_BITS << 32,
+                                       ALL_BITS << 24,
+                                       ALL_BITS << 16,
+                                       ALL_BITS << 8,
+                                       ALL_BITS};
+    uint32 kept = Min(key.length, 8);
+
+    return (NameEnds){word_at(key.data + kept - 8) & own_bytes[kept],
+                      word_at(key.data + key.length - 8) & own_bytes[kept]};
+}
+
+static pg_attribute_always_inline uint32
 name_hash(NameEnds ends, uint32 length)
 {
-    uint64 mixed = (ends.head + length) * UINT64CONST(0x9E3779B97F4A7C15) + ends.tail;
+    uint64 mixed = (ends.head + length) * UINT64CONST(0x9E3779B97F4A7C15) +
+                   (ends.tail ^ ends.tail >> 29) * UINT64CONST(0xD6E8FEB86659FD93);
 
-    return (uint32) (((mixed ^ mixed >> 32) * UINT64CONST(0xD6E8FEB86659FD93)) >> 32);
+    return (uint32) (mixed >> 32 ^ mixed >> 48);
+}
+
+/* For two names of this length whose ends are equal. */
+static pg_attribute_always_inline bool
+name_middles_equal(const char *a, const char *b, uint32 length)
+{
+    for (uint32 i = 8; i + 8 < length; i += 8)
+        if (memcmp(a + i, b + i, 8) != 0)
+            return false;
+    return true;
+}
+
+static pg_attribute_always_inline NameSlot *
+name_table_probe_ends(const NameTable *table, JValue name, NameEnds ends)
+{
+    for (uint32 place = name_hash(ends, name.length);; place++) {
+        NameSlot *slot = &table->slots[place & table->mask];
+
+        if (slot->data == NULL ||
+            (slot->ends.head == ends.head && slot->ends.tail == ends.tail &&
+             slot->length == name.length && name_middles_equal(slot->data, name.data, name.length)))
+            return slot;
+    }
 }
 
 /* The name's slot, or the free one where it belongs. */
 static pg_attribute_always_inline NameSlot *
 name_table_probe(const NameTable *table, JValue name)
 {
-    NameEnds ends = name_ends(name);
-
-    for (uint32 place = name_hash(ends, name.length);; place++) {
-        NameSlot *slot = &table->slots[place & table->mask];
-
-        if (slot->data == NULL ||
-            (slot->ends.head == ends.head && slot->ends.tail == ends.tail &&
-             slot->length == name.length &&
-             (name.length <= 16 || memcmp(slot->data + 8, name.data + 8, name.length - 16) == 0)))
-            return slot;
-    }
+    return name_table_probe_ends(table, name, name_ends(name));
 }
 
 /* The index that the name was added with, or -1. */

@@ -20,7 +20,19 @@ typedef struct Place {
     const Scope *scope;
 } Place;
 
+/* 0 for an invalid value; validate.c explains the bits of a valid one. */
+typedef uint64 Outcome;
+
+typedef Outcome (*Evaluator)(Schema *schema, SchemaNode *node, JValue value);
+
+/* The node that decides values of one type, past references and unions, and the code for it. */
+typedef struct Route {
+    Evaluator evaluate;
+    SchemaNode *node;
+} Route;
+
 typedef struct Property {
+    NameEnds ends;
     JValue name;
     SchemaNode *node; /* NULL for a key that only `required` names */
     bool required;
@@ -39,7 +51,7 @@ typedef struct RequiredWith {
 
 typedef struct ObjectRules {
     NameTable by_name;
-    Property *properties;
+    Property *properties; /* in key order, and one more that matches no key */
     int property_count;
     uint32 required_count;
     uint32 min_count;
@@ -91,24 +103,26 @@ typedef struct Choice {
 /* One subschema. Only `place` is set until node_ready() has seen it. */
 struct SchemaNode {
     uint8 outright; /* a bit for each JType that is valid with no further look */
+    uint8 unruled;  /* the TypeBits that it allows and has no keyword of its own for */
     uint8 types;    /* TypeBits */
     bool compiled;
-    bool applies_others; /* it has all_of, choices, negated or an unevaluated keyword */
+    bool whole_numbers_only; /* in draft 4, 1.0 is no integer */
+    bool applies_others;     /* it has all_of, choices, negated or an unevaluated keyword */
     uint32 min_length;
     uint32 max_length;
     KeywordSet keywords; /* those in force */
-    SchemaNode *forward; /* the one subschema that this node only points to */
     Enumeration *enumeration;
     Pattern *pattern;
     FormatCheck format;
     NumberRules *number;
     ObjectRules *object;
     ArrayRules *array;
+    Route routes[J_ABSENT]; /* by JType, found when a value of that type first comes */
+    SchemaNode *forward;    /* the one subschema that this node only points to */
     JValue constant;
     List *all_of; /* the targets of references, then allOf */
     List *choices;
     SchemaNode *negated;
-    bool whole_numbers_only; /* in draft 4, 1.0 is no integer */
 
     Place place;
     uint32 serial;
@@ -153,6 +167,9 @@ extern void node_compile(Schema *schema, SchemaNode *node);
 extern SchemaNode *node_shared(Schema *schema, Place place);
 /* A compiled node that applies these and nothing else; the lists become its own. */
 extern SchemaNode *node_applying(Schema *schema, List *all_of, List *any_of);
+
+/* validate.c: the evaluator of a route that is not known yet. */
+extern Outcome evaluate_first(Schema *schema, SchemaNode *node, JValue value);
 
 static inline SchemaNode *
 node_ready(Schema *schema, SchemaNode *node)
@@ -203,17 +220,20 @@ array_item_node(const ArrayRules *rules, uint32 index)
 }
 
 static inline uint32
+type_bits_of(JType type)
+{
+    static const uint8 bits[] = {[J_NUMBER] = TYPE_NUMBER, [J_STRING] = TYPE_STRING,
+                                 [J_FALSE] = TYPE_BOOLEAN, [J_TRUE] = TYPE_BOOLEAN,
+                                 [J_NULL] = TYPE_NULL,     [J_ARRAY] = TYPE_ARRAY,
+                                 [J_OBJECT] = TYPE_OBJECT, [J_ABSENT] = 0};
+
+    return bits[type];
+}
+
+static inline uint32
 type_bit_of(JValue value)
 {
-    static const uint8 bits[] = {[J_STRING] = TYPE_STRING,
-                                 [J_FALSE] = TYPE_BOOLEAN,
-                                 [J_TRUE] = TYPE_BOOLEAN,
-                                 [J_NULL] = TYPE_NULL,
-                                 [J_ARRAY] = TYPE_ARRAY,
-                                 [J_OBJECT] = TYPE_OBJECT,
-                                 [J_ABSENT] = 0};
-
     if (value.type == J_NUMBER)
         return decimal_is_integer(decimal_from(value)) ? TYPE_INTEGER : TYPE_FRACTION;
-    return bits[value.type];
+    return type_bits_of(value.type);
 }

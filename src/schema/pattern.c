@@ -179,23 +179,26 @@ match_metered(Pattern *pattern, JValue text)
                        engine.metered);
 }
 
-static pg_noinline PatternResult
-match_on_engine(Pattern *pattern, JValue text)
+static pg_noinline bool
+matches_on_engine(Pattern *pattern, JValue text, const char **limit)
 {
+    if (*limit != NULL)
+        return false;
+
     int status =
         text.length <= QUICK_TEXT_BYTES ? match_quickly(pattern, text) : PCRE2_ERROR_MATCHLIMIT;
 
     if (status < PCRE2_ERROR_NOMATCH)
         status = match_metered(pattern, text);
-    if (status >= 0)
-        return PATTERN_MATCHES;
-    return status == PCRE2_ERROR_NOMATCH ? PATTERN_DIFFERS : PATTERN_PAST_LIMIT;
+    if (status < PCRE2_ERROR_NOMATCH)
+        *limit = "pattern matching steps (" CppAsString2(MAX_PATTERN_STEPS) ")";
+    return status >= 0;
 }
 
-PatternResult
-pattern_match(Pattern *pattern, JValue text)
+bool
+pattern_matches(Pattern *pattern, JValue text, const char **limit)
 {
     if (pattern->simple != NULL)
-        return simple_pattern_matches(pattern->simple, text) ? PATTERN_MATCHES : PATTERN_DIFFERS;
-    return match_on_engine(pattern, text);
+        return simple_pattern_matches(pattern->simple, text);
+    return matches_on_engine(pattern, text, limit);
 }

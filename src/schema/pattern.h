@@ -4,23 +4,20 @@
 #include "json/value.h"
 #include "stated_limits.h"
 
-#define PATTERN_LIMIT_NAME "pattern matching steps (" CppAsString2(MAX_PATTERN_STEPS) ")"
-
 typedef struct Pattern Pattern;
-
-typedef enum PatternResult {
-    PATTERN_DIFFERS,
-    PATTERN_MATCHES,
-    PATTERN_PAST_LIMIT
-} PatternResult;
 
 /* NULL for a sound pattern. Unless strict, habits of other dialects such as (?i) are allowed. */
 extern const char *pattern_problem(JValue source, bool strict);
 
 /* Compiled on first use, and freed with the current memory context. */
 extern Pattern *pattern_create(JValue source);
-extern PatternResult pattern_match(Pattern *pattern, JValue text);
 extern char *pattern_source(const Pattern *pattern);
+
+/*
+ * Past the limit on steps, returns false and sets *limit to its name. Once that is set, the
+ * payload is decided and no more time goes into matching.
+ */
+extern bool pattern_matches(Pattern *pattern, JValue text, const char **limit);
 
 /* pattern_syntax.c: the same pattern for PCRE2. NULL, with the problem, if there is none. */
 extern char *pattern_translate(JValue source, bool strict, const char **problem);

@@ -368,6 +368,7 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
 {
     const Property *property = object_property(rules, step.key);
     int before = list_length(nodes);
+    const char *limit = NULL; /* validation reports it */
     SchemaNode *others = step.to_entry ? rule_for_other_keys(rules) : rules->additional;
     ListCell *cell;
 
@@ -376,7 +377,7 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
     foreach (cell, rules->patterns) {
         const PatternProperty *rule = lfirst(cell);
 
-        if (pattern_match(rule->pattern, step.key) == PATTERN_MATCHES)
+        if (pattern_matches(rule->pattern, step.key, &limit))
             nodes = lappend(nodes, rule->node);
     }
     /* unevaluatedProperties: false says nothing of a key that another part may take. */
@@ -546,6 +547,8 @@ shape_accepts(const Shape *shape, JValue value)
 {
     const View *view = view_behind(shape);
 
+    if (value.type == J_ABSENT)
+        return false;
     run_begin(view->schema, value);
 
     bool accepted = node_accepts(view->schema, view->node, value);

@@ -1,182 +1,36 @@
 /* Validates jsonb against compiled nodes. This is the hot path: it builds no path or message. */
 #include "compat.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
+#include "schema/assertions.h"
 #include "schema/dispatch.h"
-#include "schema/validate.h"
-#include "stated_limits.h"
-#include "utils/memutils.h"
 
 /*
- * 0 for an invalid value. For a valid one, PASSED and what was learned about its keys, in a form
- * that OR combines over all the subschemas that apply to it.
+ * The outcome of a valid value has PASSED and what was learned about its keys, in a form that OR
+ * combines over all the subschemas that apply to it.
  */
-typedef uint64 Outcome;
-
 #define FAILED UINT64CONST(0)
 #define PASSED UINT64CONST(1)
 #define STRAYS_BELOW (PASSED << 1)
 #define NAMES_FIELDS (PASSED << 2)
 /* A bit for each key, set when it is named. The last stands for all the later keys together. */
 #define FIRST_KEY_BIT 3
-#define ALL_KEYS_NAMED (~UINT64CONST(0) << FIRST_KEY_BIT)
-
-/* How often the payload's bytes may be handed to in-place subschemas before that looks runaway. */
-#define PASSES_BEFORE_MEMO 32
-#define COST_OF_A_VISIT 16
-
-/* jsonb spends a header and an entry on every level. */
-#define MIN_BYTES_PER_LEVEL 8
-
-typedef struct MemoKey {
-    const SchemaNode *node;
-    JValue value;
-} MemoKey;
-
-typedef struct MemoEntry {
-    MemoKey key;
-    Outcome outcome;
-    char status;
-} MemoEntry;
-
-#define SH_PREFIX memo
-#define SH_ELEMENT_TYPE MemoEntry
-#define SH_KEY_TYPE MemoKey
-#define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) &(key), sizeof(MemoKey))
-#define SH_EQUAL(table, a, b) (memcmp(&(a), &(b), sizeof(MemoKey)) == 0)
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
-
-static Outcome evaluate_node(Schema *schema, SchemaNode *node, JValue value);
-
-bool
-run_pattern(Schema *schema, Pattern *pattern, JValue text)
-{
-    /* One limit reached decides the payload, so no more time goes into its other strings. */
-    if (unlikely(schema->run.limit != NULL))
-        return false;
-
-    PatternResult result = pattern_match(pattern, text);
-
-    if (unlikely(result == PATTERN_PAST_LIMIT))
-        schema->run.limit = PATTERN_LIMIT_NAME;
-    return result == PATTERN_MATCHES;
-}
-
-static pg_attribute_always_inline KeywordSet
-failure_if(bool failed, Keyword keyword)
-{
-    return failed ? KEYWORD_BIT(keyword) : 0;
-}
-
-static pg_noinline KeywordSet
-length_failures(const SchemaNode *node, JValue string)
-{
-    uint32 characters = 0;
-
-    for (uint32 i = 0; i < string.length; i++)
-        characters += (string.data[i] & 0xC0) != 0x80;
-    return failure_if(characters < node->min_length, KW_MIN_LENGTH) |
-           failure_if(characters > node->max_length, KW_MAX_LENGTH);
-}
-
-static pg_attribute_always_inline KeywordSet
-string_failures(Schema *schema, const SchemaNode *node, JValue string)
-{
-    KeywordSet failures = failure_if(!(node->types & TYPE_STRING), KW_TYPE);
-
-    /* A character takes one to four bytes, which mostly settles it without counting. */
-    if (string.length > node->max_length || (string.length + 3) / 4 < node->min_length)
-        failures |= length_failures(node, string);
-    if (node->enumeration != NULL)
-        failures |= failure_if(name_table_find(&node->enumeration->strings, string) < 0, KW_ENUM);
-    if (node->pattern != NULL)
-        failures |= failure_if(!run_pattern(schema, node->pattern, string), KW_PATTERN);
-    if (node->format != NULL)
-        failures |= failure_if(!node->format(string), KW_FORMAT);
-    return failures;
-}
-
-static pg_attribute_always_inline int
-compare_with_bound(const SchemaNode *node, Decimal number, Keyword bound)
-{
-    return decimal_compare(number, node->number->bounds[bound - KW_MINIMUM]);
-}
-
-static pg_attribute_always_inline KeywordSet
-number_failures(const SchemaNode *node, JValue value)
-{
-    Decimal number = decimal_from(value);
-    bool integer = node->whole_numbers_only ? number.scale == 0 : decimal_is_integer(number);
-    KeywordSet failures =
-        failure_if(!(node->types & (integer ? TYPE_INTEGER : TYPE_FRACTION)), KW_TYPE);
-
-    if (node->number == NULL)
-        return failures;
-    if (node_has(node, KW_MINIMUM) && compare_with_bound(node, number, KW_MINIMUM) < 0)
-        failures |= KEYWORD_BIT(KW_MINIMUM);
-    if (node_has(node, KW_MAXIMUM) && compare_with_bound(node, number, KW_MAXIMUM) > 0)
-        failures |= KEYWORD_BIT(KW_MAXIMUM);
-    if (node_has(node, KW_EXCLUSIVE_MINIMUM) &&
-        compare_with_bound(node, number, KW_EXCLUSIVE_MINIMUM) <= 0)
-        failures |= KEYWORD_BIT(KW_EXCLUSIVE_MINIMUM);
-    if (node_has(node, KW_EXCLUSIVE_MAXIMUM) &&
-        compare_with_bound(node, number, KW_EXCLUSIVE_MAXIMUM) >= 0)
-        failures |= KEYWORD_BIT(KW_EXCLUSIVE_MAXIMUM);
-    if (node_has(node, KW_MULTIPLE_OF) && !decimal_is_multiple(value, node->number->divisor))
-        failures |= KEYWORD_BIT(KW_MULTIPLE_OF);
-    return failures;
-}
-
-static pg_attribute_always_inline KeywordSet
-size_failures(const SchemaNode *node, JValue value)
-{
-    if (value.type == J_OBJECT && node->object != NULL)
-        return failure_if(jvalue_count(value) < node->object->min_count, KW_MIN_PROPERTIES) |
-               failure_if(jvalue_count(value) > node->object->max_count, KW_MAX_PROPERTIES);
-    if (value.type == J_ARRAY && node->array != NULL)
-        return failure_if(jvalue_count(value) < node->array->min_count, KW_MIN_ITEMS) |
-               failure_if(jvalue_count(value) > node->array->max_count, KW_MAX_ITEMS) |
-               failure_if(node_has(node, KW_UNIQUE_ITEMS) && !array_items_are_unique(value),
-                          KW_UNIQUE_ITEMS);
-    return 0;
-}
-
-static pg_attribute_always_inline KeywordSet
-own_failures(Schema *schema, const SchemaNode *node, JValue value)
-{
-    KeywordSet failures;
-
-    if (value.type == J_STRING)
-        failures = string_failures(schema, node, value);
-    else {
-        if (value.type == J_NUMBER)
-            failures = number_failures(node, value);
-        else
-            failures = failure_if(!(node->types & type_bit_of(value)), KW_TYPE) |
-                       size_failures(node, value);
-        if (node->enumeration != NULL && !value_set_contains(&node->enumeration->values, value))
-            failures |= KEYWORD_BIT(KW_ENUM);
-    }
-    if (node_has(node, KW_CONST) && !jvalue_equal(node->constant, value))
-        failures |= KEYWORD_BIT(KW_CONST);
-    return failures;
-}
-
-KeywordSet
-node_failures(Schema *schema, const SchemaNode *node, JValue value)
-{
-    return own_failures(schema, node, value);
-}
+#define ALL_KEYS_NAMED (ALL_BITS << FIRST_KEY_BIT)
 
 static pg_attribute_always_inline Outcome
 evaluate(Schema *schema, SchemaNode *node, JValue value)
 {
-    return node->outright & (1 << value.type) ? PASSED : evaluate_node(schema, node, value);
+    const Route *route = &node->routes[value.type];
+
+    return node->outright & (1 << value.type) ? PASSED
+                                              : route->evaluate(schema, route->node, value);
+}
+
+bool
+node_accepts(Schema *schema, SchemaNode *node, JValue value)
+{
+    schema->run.allowance -= value.length;
+    return evaluate(schema, node, value) != FAILED;
 }
 
 static inline bool
@@ -190,87 +44,42 @@ has_strays(Outcome outcome)
 static pg_attribute_always_inline bool
 child_passes(Schema *schema, SchemaNode *node, JValue child, Outcome *container)
 {
-    if (node->outright & (1 << child.type))
+    Outcome outcome = evaluate(schema, node, child);
+
+    if (likely(outcome == PASSED))
         return true;
-
-    Outcome outcome = evaluate_node(schema, node, child);
-
-    if (outcome > PASSED && has_strays(outcome))
+    if (has_strays(outcome))
         *container |= STRAYS_BELOW;
     return outcome != FAILED;
 }
 
-static pg_noinline Outcome
-evaluate_once(Schema *schema, SchemaNode *node, JValue value)
-{
-    Run *run = &schema->run;
-    MemoKey key = {node, value};
-    bool found;
-
-    if (run->memo_context == NULL)
-        run->memo_context =
-            AllocSetContextCreate(schema->context, "selfheal results", ALLOCSET_DEFAULT_SIZES);
-    if (run->memo == NULL)
-        run->memo = memo_create(run->memo_context, 64, NULL);
-
-    const MemoEntry *known = memo_lookup(run->memo, key);
-
-    if (known != NULL)
-        return known->outcome;
-    run->allowance = -1;
-
-    Outcome outcome = evaluate_node(schema, node, value);
-
-    /* What took no further subschema is as quickly found again, and would only fill memory. */
-    if (run->allowance < -1)
-        memo_insert(run->memo, key, &found)->outcome = outcome;
-    run->allowance = -2;
-    return outcome;
-}
-
-/*
- * For a subschema that may meet the same value more than once. Recursive unions can do so an
- * exponential number of times, so results are remembered once the work is out of proportion.
+/* What `properties` leaves to do for a member. ALL_KEYS_NAMED in the outcome says it is no stray.
  */
-static inline Outcome
-apply(Schema *schema, SchemaNode *node, JValue value)
+static pg_noinline Outcome
+evaluate_other_member(Schema *schema, const ObjectRules *rules, const Property *property,
+                      JValue key, JValue value)
 {
-    if (node->outright & (1 << value.type))
-        return PASSED;
-    schema->run.allowance -= value.length + COST_OF_A_VISIT;
-    return likely(schema->run.allowance >= 0) ? evaluate_node(schema, node, value)
-                                              : evaluate_once(schema, node, value);
-}
-
-bool
-node_accepts(Schema *schema, SchemaNode *node, JValue value)
-{
-    return apply(schema, node, value) != FAILED;
-}
-
-/* A member that `properties` does not settle alone. `named` is left false for a stray. */
-static pg_noinline bool
-other_member_passes(Schema *schema, const ObjectRules *rules, JValue key, JValue value, bool listed,
-                    bool *named, Outcome *outcome)
-{
+    Outcome outcome = property != NULL ? PASSED | ALL_KEYS_NAMED : PASSED;
+    bool listed = property != NULL && property->node != NULL;
     ListCell *cell;
 
-    if (rules->key_rule != NULL && !evaluate(schema, rules->key_rule, key))
-        return false;
+    CHECK_FOR_INTERRUPTS();
+    if (rules->key_rule != NULL && evaluate(schema, rules->key_rule, key) == FAILED)
+        return FAILED;
     foreach (cell, rules->patterns) {
         const PatternProperty *rule = lfirst(cell);
 
         if (run_pattern(schema, rule->pattern, key)) {
-            /* Several patterns may lead to one recursive schema; its $ref guards against that. */
-            if (!child_passes(schema, rule->node, value, outcome))
-                return false;
-            listed = *named = true;
+            if (!child_passes(schema, rule->node, value, &outcome))
+                return FAILED;
+            listed = true;
+            outcome |= ALL_KEYS_NAMED;
         }
     }
-    if (listed || rules->additional == NULL)
-        return true;
-    *named |= !node_accepts_anything(schema, rules->additional);
-    return child_passes(schema, rules->additional, value, outcome);
+    if (listed || rules->additional == NULL || node_accepts_anything(schema, rules->additional))
+        return outcome;
+    return child_passes(schema, rules->additional, value, &outcome) ? outcome | ALL_KEYS_NAMED
+                                                                    : FAILED;
 }
 
 static bool
@@ -292,43 +101,77 @@ has_dependent_keys(const ObjectRules *rules, JValue object)
     return true;
 }
 
-static pg_noinline Outcome
-evaluate_object(Schema *schema, const ObjectRules *rules, JValue object)
+/* Keys and properties are in the same order, so the one after the last is tried before the table.
+ */
+static pg_attribute_always_inline const Property *
+next_property(const ObjectRules *rules, const Property *expected, JValue key)
+{
+    NameEnds ends = key_ends(key);
+
+    if (((expected->ends.head ^ ends.head) | (expected->ends.tail ^ ends.tail) |
+         (expected->name.length ^ key.length)) == 0 &&
+        name_middles_equal(expected->name.data, key.data, key.length))
+        return expected;
+
+    int index = name_table_probe_ends(&rules->by_name, key, ends)->index;
+
+    return index < 0 ? NULL : &rules->properties[index];
+}
+
+/* `plain` is a constant, and says that no rule is about every key. */
+static pg_attribute_always_inline Outcome
+evaluate_members(Schema *schema, const ObjectRules *rules, JValue object, bool plain)
 {
     JCursor cursor = jcursor_open(object);
-    bool plain = rules->patterns == NIL && rules->key_rule == NULL;
+    const Property *expected = rules->properties;
     Outcome outcome = PASSED | ALL_KEYS_NAMED | (rules->property_count > 0 ? NAMES_FIELDS : 0);
-    uint32 required = 0;
+    uint32 missing = rules->required_count;
     JValue key, value;
 
-    if (cursor.count < rules->required_count)
+    if (cursor.count < missing || object_failures(rules, object) != 0)
         return FAILED;
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
     while (jcursor_next_member(&cursor, &key, &value)) {
-        const Property *property = object_property(rules, key);
-        bool listed = property != NULL && property->node != NULL;
+        const Property *property = next_property(rules, expected, key);
 
-        if (property != NULL)
-            required += property->required;
-        if (listed && !child_passes(schema, property->node, value, &outcome))
+        if (likely(property != NULL)) {
+            expected = property + 1;
+            missing -= property->required;
+            if (likely(property->node != NULL)) {
+                if (!child_passes(schema, property->node, value, &outcome))
+                    return FAILED;
+                if (plain)
+                    continue;
+            }
+        }
+
+        Outcome other = evaluate_other_member(schema, rules, property, key, value);
+
+        if (other == FAILED)
             return FAILED;
-        if (listed && plain)
-            continue;
-
-        bool named = property != NULL;
-        Outcome below = PASSED;
-
-        CHECK_FOR_INTERRUPTS();
-        if ((!plain || rules->additional != NULL) &&
-            !other_member_passes(schema, rules, key, value, listed, &named, &below))
-            return FAILED;
-        outcome |= below;
-        if (!named)
+        outcome |= other & STRAYS_BELOW;
+        if (!(other & ALL_KEYS_NAMED))
             outcome &= ~(PASSED << Min(FIRST_KEY_BIT + cursor.index - 1, 63));
     }
-    if (required < rules->required_count ||
-        (rules->required_with != NIL && !has_dependent_keys(rules, object)))
+    if (missing > 0 || (rules->required_with != NIL && !has_dependent_keys(rules, object)))
         return FAILED;
     return outcome;
+}
+
+static Outcome
+evaluate_plain_object(Schema *schema, SchemaNode *node, JValue object)
+{
+    object.type = J_OBJECT;
+    return evaluate_members(schema, node->object, object, true);
+}
+
+static Outcome
+evaluate_object(Schema *schema, SchemaNode *node, JValue object)
+{
+    if (node->object->patterns == NIL && node->object->key_rule == NULL)
+        return evaluate_plain_object(schema, node, object);
+    return evaluate_members(schema, node->object, object, false);
 }
 
 uint32
@@ -348,20 +191,24 @@ count_contained(Schema *schema, const ArrayRules *rules, JValue array)
     return found;
 }
 
-static pg_noinline Outcome
-evaluate_array(Schema *schema, const ArrayRules *rules, JValue array)
+static Outcome
+evaluate_array(Schema *schema, SchemaNode *node, JValue array)
 {
+    const ArrayRules *rules = node->array;
     JCursor cursor = jcursor_open(array);
+    SchemaNode *rest = rules->rest;
     Outcome outcome = PASSED;
     JValue item;
 
-    while (jcursor_next_item(&cursor, &item)) {
-        SchemaNode *node = array_item_node(rules, cursor.index - 1);
-
-        if (node == NULL)
-            break;
+    if (array_failures(node, array) != 0)
+        return FAILED;
+    check_stack_depth();
+    for (int i = 0; i < list_length(rules->prefix) && jcursor_next_item(&cursor, &item); i++)
+        if (!child_passes(schema, list_nth(rules->prefix, i), item, &outcome))
+            return FAILED;
+    while (rest != NULL && jcursor_next_item(&cursor, &item)) {
         CHECK_FOR_INTERRUPTS();
-        if (!child_passes(schema, node, item, &outcome))
+        if (!child_passes(schema, rest, item, &outcome))
             return FAILED;
     }
     if (rules->contains != NULL) {
@@ -381,7 +228,7 @@ evaluate_union(Schema *schema, Choice *choice, JValue value)
 
     candidates_open(&candidates, schema, choice, value);
     for (int branch; (branch = candidates_next(&candidates)) >= 0;) {
-        Outcome outcome = apply(schema, list_nth(choice->branches, branch), value);
+        Outcome outcome = evaluate(schema, list_nth(choice->branches, branch), value);
 
         if (outcome == FAILED)
             continue;
@@ -407,7 +254,8 @@ evaluate_choice(Schema *schema, Choice *choice, JValue value)
 {
     if (choice_is_union(choice))
         return evaluate_union(schema, choice, value);
-    return apply(schema, list_nth(choice->branches, choice_decide(schema, choice, value)), value);
+    return evaluate(schema, list_nth(choice->branches, choice_decide(schema, choice, value)),
+                    value);
 }
 
 static Outcome
@@ -437,21 +285,38 @@ combine(Outcome *all, Outcome one)
     return one != FAILED;
 }
 
-static pg_noinline Outcome
-evaluate_applicators(Schema *schema, SchemaNode *node, JValue value, Outcome outcome)
+static Outcome
+evaluate_own_keywords(Schema *schema, SchemaNode *node, JValue value)
 {
+    if (!(node->unruled & type_bit_of(value)) || node->whole_numbers_only) {
+        if (value_failures(schema, node, value) != 0)
+            return FAILED;
+        if (value.type == J_OBJECT && node->object != NULL)
+            return evaluate_object(schema, node, value);
+        if (value.type == J_ARRAY && node->array != NULL)
+            return evaluate_array(schema, node, value);
+    }
+    return PASSED;
+}
+
+static Outcome
+evaluate_all_keywords(Schema *schema, SchemaNode *node, JValue value)
+{
+    Outcome outcome = evaluate_own_keywords(schema, node, value);
     SchemaNode *unevaluated = node_for_unevaluated(node, value);
     ListCell *cell;
 
+    if (outcome == FAILED)
+        return FAILED;
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
     foreach (cell, node->all_of)
-        if (!combine(&outcome, apply(schema, lfirst(cell), value)))
+        if (!combine(&outcome, evaluate(schema, lfirst(cell), value)))
             return FAILED;
     foreach (cell, node->choices)
         if (!combine(&outcome, evaluate_choice(schema, lfirst(cell), value)))
             return FAILED;
-    if (node->negated != NULL && node_accepts(schema, node->negated, value))
+    if (node->negated != NULL && evaluate(schema, node->negated, value) != FAILED)
         return FAILED;
     if (unevaluated != NULL &&
         !combine(&outcome, evaluate_unevaluated(schema, node, unevaluated, value)))
@@ -459,79 +324,128 @@ evaluate_applicators(Schema *schema, SchemaNode *node, JValue value, Outcome out
     return outcome;
 }
 
+/*
+ * For a node whose subschemas overlap. In a recursive schema they can reach one value an
+ * exponential number of times, so results are remembered once the work is out of proportion.
+ */
 static Outcome
-evaluate_node(Schema *schema, SchemaNode *node, JValue value)
+evaluate_overlapping(Schema *schema, SchemaNode *node, JValue value)
 {
-    Outcome outcome = PASSED;
+    schema->run.allowance -= value.length + COST_OF_A_VISIT;
+    if (unlikely(schema->run.allowance < 0))
+        return evaluate_once(schema, node, value, evaluate_all_keywords);
+    return evaluate_all_keywords(schema, node, value);
+}
 
-    if (node_ready(schema, node)->forward != NULL) {
-        check_stack_depth();
-        return apply(schema, node->forward, value);
+static Outcome
+evaluate_wrong_type(Schema *schema pg_attribute_unused(), SchemaNode *node pg_attribute_unused(),
+                    JValue value pg_attribute_unused())
+{
+    return FAILED;
+}
+
+#define STRING_EVALUATOR(name, keywords)                                                           \
+    static Outcome name(Schema *schema, SchemaNode *node, JValue value)                            \
+    {                                                                                              \
+        return string_failures(schema, node, value, keywords) == 0;                                \
     }
-    if (own_failures(schema, node, value) != 0)
-        return FAILED;
-    if (jvalue_is_container(value)) {
-        check_stack_depth();
+
+#define NUMBER_EVALUATOR(name, keywords)                                                           \
+    static Outcome name(Schema *schema pg_attribute_unused(), SchemaNode *node, JValue value)      \
+    {                                                                                              \
+        return number_failures(node, value, keywords) == 0;                                        \
+    }
+
+STRING_EVALUATOR(evaluate_length, LENGTH_KEYWORDS)
+STRING_EVALUATOR(evaluate_string_enum, KEYWORD_BIT(KW_ENUM))
+STRING_EVALUATOR(evaluate_pattern, KEYWORD_BIT(KW_PATTERN))
+STRING_EVALUATOR(evaluate_format, KEYWORD_BIT(KW_FORMAT))
+NUMBER_EVALUATOR(evaluate_integer, 0)
+NUMBER_EVALUATOR(evaluate_minimum, KEYWORD_BIT(KW_MINIMUM))
+NUMBER_EVALUATOR(evaluate_bounds, BOUND_KEYWORDS)
+
+/* The first evaluator that covers all the node's keywords for this type. */
+static Evaluator
+choose_evaluator(const SchemaNode *node, JType type)
+{
+    static const KeywordSet concerning[J_ABSENT] = {[J_STRING] = STRING_KEYWORDS,
+                                                    [J_NUMBER] = NUMBER_KEYWORDS,
+                                                    [J_ARRAY] = ARRAY_KEYWORDS,
+                                                    [J_OBJECT] = OBJECT_KEYWORDS};
+    static const struct {
+        JType type;
+        KeywordSet keywords;
+        Evaluator evaluator;
+    } evaluators[] = {
+        {J_STRING, LENGTH_KEYWORDS, evaluate_length},
+        {J_STRING, KEYWORD_BIT(KW_ENUM), evaluate_string_enum},
+        {J_STRING, KEYWORD_BIT(KW_PATTERN), evaluate_pattern},
+        {J_STRING, KEYWORD_BIT(KW_FORMAT), evaluate_format},
+        {J_NUMBER, 0, evaluate_integer},
+        {J_NUMBER, KEYWORD_BIT(KW_MINIMUM), evaluate_minimum},
+        {J_NUMBER, BOUND_KEYWORDS, evaluate_bounds},
+        {J_ARRAY, ARRAY_KEYWORDS, evaluate_array},
+        {J_OBJECT,
+         OBJECT_KEYWORDS & ~KEYWORD_BIT(KW_PATTERN_PROPERTIES) & ~KEYWORD_BIT(KW_PROPERTY_NAMES),
+         evaluate_plain_object},
+        {J_OBJECT, OBJECT_KEYWORDS, evaluate_object}};
+    KeywordSet keywords = node->keywords & (concerning[type] | KEYWORD_RANGE(KW_ENUM, KW_CONST));
+
+    if (!(node->types & type_bits_of(type)))
+        return evaluate_wrong_type;
+    if (node->applies_others || (keywords & KEYWORD_BIT(KW_CONTAINS)) ||
+        (type == J_OBJECT && node->object != NULL && node->object->patterns != NIL &&
+         list_length(node->object->patterns) + node->object->property_count > 1))
+        return evaluate_overlapping;
+    for (size_t i = 0; i < lengthof(evaluators); i++)
+        if (evaluators[i].type == type && (keywords & ~evaluators[i].keywords) == 0)
+            return evaluators[i].evaluator;
+    return evaluate_own_keywords;
+}
+
+/* The one subschema that the node leaves all values of these types to, or NULL. */
+static SchemaNode *
+delegate_for(Schema *schema, const SchemaNode *node, uint32 types)
+{
+    if ((node->unruled & types) != types || node->negated != NULL ||
+        list_length(node->all_of) + list_length(node->choices) > 1)
+        return NULL;
+    if (node->choices == NIL)
+        return node->all_of != NIL ? linitial(node->all_of) : schema->anything;
+
+    Choice *choice = linitial(node->choices);
+    SchemaNode *only = schema->nothing;
+
+    if (!choice_is_union(choice))
+        return NULL;
+    for (int i = 0; i < list_length(choice->branches); i++) {
+        if (!(dispatch_of(schema, choice)->types[i] & types))
+            continue;
+        if (only != schema->nothing)
+            return NULL;
+        only = list_nth(choice->branches, i);
+    }
+    return only;
+}
+
+Outcome
+evaluate_first(Schema *schema, SchemaNode *node, JValue value)
+{
+    SchemaNode *decider = node_ready(schema, node);
+
+    while (decider != schema->anything) {
+        SchemaNode *next = delegate_for(schema, decider, type_bits_of(value.type));
+
+        if (next == NULL)
+            break;
         CHECK_FOR_INTERRUPTS();
-        if (value.type == J_OBJECT && node->object != NULL)
-            outcome = evaluate_object(schema, node->object, value);
-        else if (value.type == J_ARRAY && node->array != NULL)
-            outcome = evaluate_array(schema, node->array, value);
+        decider = node_ready(schema, next);
     }
-    if (node->applies_others && outcome != FAILED)
-        return evaluate_applicators(schema, node, value, outcome);
-    return outcome;
-}
-
-bool
-nests_deeper_than(JValue value, uint32 levels)
-{
-    if (!jvalue_is_container(value) || value.length <= levels * MIN_BYTES_PER_LEVEL)
-        return false;
-    if (levels == 0)
-        return true;
-
-    JCursor cursor = jcursor_open(value);
-    JValue child;
-
-    check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
-    while (jcursor_next_item(&cursor, &child))
-        if (child.length > (levels - 1) * MIN_BYTES_PER_LEVEL &&
-            nests_deeper_than(child, levels - 1))
-            return true;
-    return false;
-}
-
-const char *
-payload_limit(JValue payload)
-{
-    StaticAssertStmt(MAX_PAYLOAD_BYTES == 64 << 20, "the limit's name gives its size");
-
-    if (payload.length > MAX_PAYLOAD_BYTES)
-        return "payload size (64 MB)";
-    if (nests_deeper_than(payload, MAX_PAYLOAD_DEPTH))
-        return "payload depth (" CppAsString2(MAX_PAYLOAD_DEPTH) ")";
-    return NULL;
-}
-
-void
-run_end(Schema *schema)
-{
-    if (unlikely(schema->run.memo_context != NULL)) {
-        MemoryContextDelete(schema->run.memo_context);
-        schema->run.memo_context = NULL;
-        schema->run.memo = NULL;
-    }
-}
-
-void
-run_begin(Schema *schema, JValue value)
-{
-    /* An error may have cut the last run short. */
-    run_end(schema);
-    schema->run.allowance = ((int64) value.length + 256) * PASSES_BEFORE_MEMO;
-    schema->run.limit = NULL;
+    if (decider == schema->anything)
+        node->outright |= 1 << value.type;
+    else
+        node->routes[value.type] = (Route){choose_evaluator(decider, value.type), decider};
+    return evaluate(schema, node, value);
 }
 
 Validity

@@ -3,20 +3,52 @@
 
 #include "schema/node.h"
 
-/* Brackets the calls below. Results are remembered by address, so the value must stay put. */
-extern void run_begin(Schema *schema, JValue value);
-extern void run_end(Schema *schema);
+/* How often a payload's bytes may go to subschemas that overlap before that looks runaway. */
+#define PASSES_BEFORE_MEMO 32
+#define COST_OF_A_VISIT 16
 
-/* The name of the limit that the payload is past, or NULL. */
-extern const char *payload_limit(JValue payload);
+/* jsonb spends a header and an entry on every level. */
+#define MIN_BYTES_PER_LEVEL 8
+
+/* run.c */
+extern Outcome evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate);
+extern void run_forget(Run *run);
+extern const char *large_payload_limit(JValue payload);
 extern bool nests_deeper_than(JValue value, uint32 levels);
 
+/* The name of the limit that the payload is past, or NULL. */
+static inline const char *
+payload_limit(JValue payload)
+{
+    return payload.length > MAX_PAYLOAD_DEPTH * MIN_BYTES_PER_LEVEL ? large_payload_limit(payload)
+                                                                    : NULL;
+}
+
+static inline void
+run_end(Schema *schema)
+{
+    if (unlikely(schema->run.memo_context != NULL))
+        run_forget(&schema->run);
+}
+
+/* A run brackets the calls below. Results are remembered by address, so the value must stay put. */
+static inline void
+run_begin(Schema *schema, JValue value)
+{
+    /* An error may have cut the last run short. */
+    run_end(schema);
+    schema->run.allowance = ((int64) value.length + 256) * PASSES_BEFORE_MEMO;
+    schema->run.limit = NULL;
+}
+
+static inline bool
+run_pattern(Schema *schema, Pattern *pattern, JValue text)
+{
+    return pattern_matches(pattern, text, &schema->run.limit);
+}
+
+/* validate.c */
 extern bool node_accepts(Schema *schema, SchemaNode *node, JValue value);
-
-/* Which of the node's keywords fail, among those that need no subschema and name no key. */
-extern KeywordSet node_failures(Schema *schema, const SchemaNode *node, JValue value);
-
-extern bool run_pattern(Schema *schema, Pattern *pattern, JValue text);
 extern uint32 count_contained(Schema *schema, const ArrayRules *rules, JValue array);
 
 /* The branch that applies, for a choice that is no union. */
