@@ -1,7 +1,6 @@
 /* Equality and hashing of JSON values. */
 #include "compat.h"
 
-#include "common/hashfn.h"
 #include "json/compare.h"
 #include "json/decimal.h"
 #include "miscadmin.h"
@@ -42,38 +41,63 @@ jvalue_equal(JValue a, JValue b)
     return !jvalue_is_container(a) || containers_equal(a, b);
 }
 
+static inline uint64
+mix(uint64 hash, uint64 word)
+{
+    hash = (hash ^ word) * UINT64CONST(0x9E3779B97F4A7C15);
+    hash = (hash ^ hash >> 32) * UINT64CONST(0xD6E8FEB86659FD93);
+    return hash ^ hash >> 32;
+}
+
+static inline uint64
+mix_bytes(uint64 hash, const char *bytes, uint32 length)
+{
+    uint64 word = 0;
+
+    hash += length;
+    if (length < sizeof(word)) {
+        for (uint32 i = 0; i < length; i++)
+            word = word << 8 | (uint8) bytes[i];
+        return mix(hash, word << 8);
+    }
+    for (size_t i = 0; i + sizeof(word) < length; i += sizeof(word)) {
+        memcpy(&word, bytes + i, sizeof(word));
+        hash = mix(hash, word);
+    }
+    memcpy(&word, bytes + length - sizeof(word), sizeof(word));
+    return mix(hash, word);
+}
+
 static uint64
 hash_container(JValue container)
 {
     JCursor cursor = jcursor_open(container);
-    JValue key, value;
-    uint64 hash = container.type;
+    JValue child;
+    /* An object's keys lie side by side, before its values. */
+    uint64 hash = mix_bytes((uint64) container.type << 32, cursor.base, cursor.value_offset);
 
     check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
-    if (container.type == J_ARRAY)
-        while (jcursor_next_item(&cursor, &value))
-            hash = hash_combine64(hash, jvalue_hash(value));
-    else
-        while (jcursor_next_member(&cursor, &key, &value))
-            hash = hash_combine64(hash_combine64(hash, jvalue_hash(key)), jvalue_hash(value));
-    /* Combining alone mixes too little for values that differ only in their nesting. */
-    return hash_bytes_uint32_extended(cursor.count, hash);
+    while (jcursor_next_item(&cursor, &child)) {
+        CHECK_FOR_INTERRUPTS();
+        if (container.type == J_OBJECT) {
+            cursor.key_offset = jentry_end(cursor.keys[cursor.index - 1], cursor.key_offset);
+            hash += cursor.key_offset;
+        }
+        hash = mix(hash, jvalue_hash(child));
+    }
+    return hash;
 }
 
 uint64
 jvalue_hash(JValue value)
 {
     if (value.type == J_STRING)
-        return hash_bytes_extended((const unsigned char *) value.data, (int) value.length, 0);
+        return mix_bytes(0, value.data, value.length);
     if (value.type == J_NUMBER) {
         Decimal number = decimal_from(value);
 
-        return hash_bytes_extended((const unsigned char *) number.digits,
-                                   number.digit_count * (int) sizeof(int16),
-                                   (uint64) number.weight * 4 + number.sign + 2);
+        return mix_bytes(mix(number.weight, (uint64) (number.sign + 2) << 32),
+                         (const char *) number.digits, number.digit_count * sizeof(int16));
     }
-    if (jvalue_is_container(value))
-        return hash_container(value);
-    return hash_bytes_uint32_extended(value.type, 0);
+    return jvalue_is_container(value) ? hash_container(value) : mix(0, value.type);
 }

@@ -16,7 +16,7 @@
 /* Bytes move in whole strides, so a group may read and write this far past what it needs. */
 #define STRIDE 16
 #define GROUP_READS (1 + ITEMS_PER_GROUP * 3 + STRIDE)
-#define SPARE_OUTPUT (2 * STRIDE)
+#define GROUP_WRITES (ITEMS_PER_GROUP * (EXTENDED_COPY + 255) + 2 * STRIDE)
 
 typedef struct Output {
     uint8 *start;
@@ -55,13 +55,13 @@ expand_groups(const uint8 *in, const uint8 *stop, Output *output)
         uint32 control = *in++ | 1 << ITEMS_PER_GROUP;
 
         for (;;) {
-            size_t literals = Min((size_t) __builtin_ctz(control), (size_t) (end - out));
+            size_t literals = __builtin_ctz(control);
 
             memcpy(out, in, ITEMS_PER_GROUP);
             in += literals;
             out += literals;
             control >>= literals + 1;
-            if (control == 0 || out == end)
+            if (control == 0)
                 break;
 
             size_t length = (in[0] & 0x0F) + SHORTEST_COPY;
@@ -70,7 +70,7 @@ expand_groups(const uint8 *in, const uint8 *stop, Output *output)
 
             length += in[2] & -extended;
             in += 2 + extended;
-            if (unlikely(distance - 1 >= (size_t) (out - start) || length > (size_t) (end - out)))
+            if (unlikely(distance - 1 >= (size_t) (out - start)))
                 return NULL;
             copy_earlier_bytes(out, distance, length);
             out += length;
@@ -93,7 +93,9 @@ expand_pglz(const uint8 *in, size_t length, Output *output)
     /* The last groups are read from a copy with room behind it. */
     length = end - in;
     memcpy(tail, in, length);
-    return expand_groups(tail, tail + length, output) == tail + length && output->at == output->end;
+    in = expand_groups(tail, tail + length, output);
+    /* Unused bits of the last control byte read as literals, and overshoot both ends alike. */
+    return in != NULL && in >= tail + length && in - (tail + length) == output->at - output->end;
 }
 
 /* NULL for what is better left to the server: another method, or data that it will call corrupt. */
@@ -104,7 +106,7 @@ expand_compressed(const struct varlena *compressed)
         return NULL;
 
     size_t size = VARDATA_COMPRESSED_GET_EXTSIZE(compressed);
-    Jsonb *expanded = palloc(VARHDRSZ + size + (size_t) SPARE_OUTPUT);
+    Jsonb *expanded = palloc(VARHDRSZ + size + (size_t) GROUP_WRITES);
     uint8 *start = (uint8 *) VARDATA(expanded);
 
     SET_VARSIZE(expanded, VARHDRSZ + size);

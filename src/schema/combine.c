@@ -1,9 +1,8 @@
-/* Combines the nodes that meet at one place of a payload, so that one shape can stand for them. */
+/* Combines the nodes that meet at one place of a payload, so that one can stand for them. */
 #include "compat.h"
 
 #include "miscadmin.h"
 #include "schema/resolve.h"
-#include "schema/view.h"
 
 /* A recursive schema could nest combinations without end, and its shapes would never repeat. */
 #define MAX_HEIGHT 6
@@ -123,4 +122,25 @@ SchemaNode *
 node_for_any(Schema *schema, List *nodes)
 {
     return combine(schema, nodes, false);
+}
+
+static List *
+add_parts(Schema *schema, List *parts, SchemaNode *node)
+{
+    ListCell *cell;
+
+    if (list_member_ptr(parts, node))
+        return parts;
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    parts = lappend(parts, node_ready(schema, node));
+    foreach (cell, node->all_of)
+        parts = add_parts(schema, parts, lfirst(cell));
+    return parts;
+}
+
+List *
+node_parts(Schema *schema, SchemaNode *node)
+{
+    return add_parts(schema, NIL, node);
 }

@@ -226,43 +226,56 @@ compare_properties(const void *a, const void *b)
     return jkey_compare(((const Property *) a)->name, ((const Property *) b)->name);
 }
 
-static Property *
-find_or_add_property(ObjectRules *rules, JValue name)
+ObjectRules *
+object_rules_create(int capacity)
 {
-    name_table_add(&rules->by_name, name, rules->property_count);
-
-    int index = name_table_find(&rules->by_name, name);
-
-    if (index == rules->property_count)
-        rules->properties[rules->property_count++] =
-            (Property){.ends = name_ends(name), .name = name};
-    return &rules->properties[index];
-}
-
-static void
-compile_properties(const Compiler *compiler, ObjectRules *rules)
-{
-    JCursor named = children_of(compiler, KW_PROPERTIES);
-    JCursor required = children_of(compiler, KW_REQUIRED);
-    int capacity = (int) (named.count + required.count);
-    JValue name, value;
+    ObjectRules *rules = palloc0(sizeof(ObjectRules));
 
     rules->by_name = name_table_create(capacity);
     rules->properties = palloc((capacity + 1) * sizeof(Property));
-    while (jcursor_next_member(&named, &name, &value))
-        find_or_add_property(rules, name)->node = subschema(compiler, value);
-    while (jcursor_next_item(&required, &name)) {
-        Property *property = find_or_add_property(rules, name);
+    rules->max_count = PG_UINT32_MAX;
+    return rules;
+}
 
-        rules->required_count += !property->required;
-        property->required = true;
+Property *
+object_rules_add(ObjectRules *rules, JValue name, bool required)
+{
+    name_table_add(&rules->by_name, name, rules->property_count);
+
+    Property *property = &rules->properties[name_table_find(&rules->by_name, name)];
+
+    if (property == &rules->properties[rules->property_count]) {
+        *property = (Property){.ends = name_ends(name), .name = name};
+        rules->property_count++;
     }
-    if (rules->property_count > (int) named.count) {
-        qsort(rules->properties, rules->property_count, sizeof(Property), compare_properties);
-        for (int i = 0; i < rules->property_count; i++)
-            name_table_probe(&rules->by_name, rules->properties[i].name)->index = i;
-    }
+    rules->required_count += required && !property->required;
+    property->required |= required;
+    return property;
+}
+
+void
+object_rules_sort(ObjectRules *rules)
+{
+    qsort(rules->properties, rules->property_count, sizeof(Property), compare_properties);
+    for (int i = 0; i < rules->property_count; i++)
+        name_table_probe(&rules->by_name, rules->properties[i].name)->index = i;
     rules->properties[rules->property_count] = (Property){.name.length = PG_UINT32_MAX};
+}
+
+static ObjectRules *
+compile_properties(const Compiler *compiler)
+{
+    JCursor named = children_of(compiler, KW_PROPERTIES);
+    JCursor required = children_of(compiler, KW_REQUIRED);
+    ObjectRules *rules = object_rules_create((int) (named.count + required.count));
+    JValue name, value;
+
+    while (jcursor_next_member(&named, &name, &value))
+        object_rules_add(rules, name, false)->node = subschema(compiler, value);
+    while (jcursor_next_item(&required, &name))
+        object_rules_add(rules, name, true);
+    object_rules_sort(rules);
+    return rules;
 }
 
 static Choice *
@@ -300,11 +313,10 @@ compile_dependencies(Compiler *compiler, ObjectRules *rules, Keyword keyword)
 static void
 compile_object(Compiler *compiler)
 {
-    ObjectRules *rules = palloc0(sizeof(ObjectRules));
+    ObjectRules *rules = compile_properties(compiler);
     JCursor patterns = children_of(compiler, KW_PATTERN_PROPERTIES);
     JValue source, value;
 
-    compile_properties(compiler, rules);
     while (jcursor_next_member(&patterns, &source, &value)) {
         PatternProperty *rule = palloc(sizeof(PatternProperty));
 
@@ -355,9 +367,8 @@ compile_applicators(Compiler *compiler)
     node->negated = subschema_of(compiler, KW_NOT);
 }
 
-/* Works out the shortcuts that the validator takes. */
-static void
-finish(SchemaNode *node)
+void
+node_finish(SchemaNode *node)
 {
     bool lists_values = node->enumeration != NULL || node_has(node, KW_CONST);
     bool limits_strings = node->min_length > 0 || node->max_length < PG_UINT32_MAX ||
@@ -422,7 +433,7 @@ node_compile(Schema *schema, SchemaNode *node)
     if (compiler.keywords.present & OBJECT_KEYWORDS)
         compile_object(&compiler);
     compiler.node.keywords = compiler.keywords.present;
-    finish(&compiler.node);
+    node_finish(&compiler.node);
     *node = compiler.node;
     MemoryContextSwitchTo(caller);
 }
@@ -435,7 +446,7 @@ node_applying(Schema *schema, List *all_of, List *any_of)
     node->all_of = all_of;
     if (any_of != NIL)
         add_choice(node, KW_ANY_OF, any_of);
-    finish(node);
+    node_finish(node);
     return node;
 }
 
@@ -456,7 +467,7 @@ schema_create(const Jsonb *document, const char *name, SchemaFinder find, void *
     schema->anything = node_applying(schema, NIL, NIL);
     schema->nothing = node_create(schema);
     schema->nothing->types = 0;
-    finish(schema->nothing);
+    node_finish(schema->nothing);
     schema->root = node_shared(schema, place_of_root(schema, document, name));
     return schema;
 }

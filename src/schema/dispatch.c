@@ -249,7 +249,7 @@ dispatch_create(Schema *schema, Choice *choice)
     dispatch->types = palloc(dispatch->count);
     for (int i = 0; i < dispatch->count; i++) {
         dispatch->types[i] = outline_of(schema, list_nth(choice->branches, i))->types;
-        dispatch->contested |= taken & dispatch->types[i];
+        dispatch->sifts |= (taken & dispatch->types[i] & TYPE_OBJECT) != 0;
         taken |= dispatch->types[i];
     }
     choice->dispatch = dispatch;
@@ -312,7 +312,31 @@ choose_discriminator(const Outline **outlines, int count)
     return best;
 }
 
-static void
+static Sieve
+sieve_of(const Outline *outline, JValue discriminator)
+{
+    Sieve sieve = {outline->required_keys, outline->possible_keys, ALL_BITS, {0}};
+    const Tag *tag = discriminator.type == J_STRING ? find_tag(outline->tags, discriminator) : NULL;
+    int capacity = 0;
+    ListCell *cell;
+
+    if (tag == NULL)
+        return sieve;
+    foreach (cell, tag->listers)
+        capacity += listed_values(lfirst(cell)).count;
+    sieve.tags = tag_bits(tag);
+    sieve.tag_strings = name_table_create(capacity);
+    foreach (cell, tag->listers) {
+        ValueSet listed = listed_values(lfirst(cell));
+
+        for (int i = 0; i < listed.count; i++)
+            if (listed.values[i].type == J_STRING)
+                name_table_add(&sieve.tag_strings, listed.values[i], 0);
+    }
+    return sieve;
+}
+
+static pg_noinline void
 create_sieves(Schema *schema, Choice *choice)
 {
     static const Outline no_object;
@@ -320,19 +344,22 @@ create_sieves(Schema *schema, Choice *choice)
     Dispatch *dispatch = choice->dispatch;
     const Outline **outlines = palloc(dispatch->count * sizeof(Outline *));
     Sieve *sieves = palloc(dispatch->count * sizeof(Sieve));
+    bool useful = false;
 
     for (int i = 0; i < dispatch->count; i++)
         outlines[i] = dispatch->types[i] & TYPE_OBJECT
                           ? outline_with_keys(schema, list_nth(choice->branches, i))
                           : &no_object;
     dispatch->discriminator = choose_discriminator(outlines, dispatch->count);
+    dispatch->discriminator_ends = name_ends(dispatch->discriminator);
     for (int i = 0; i < dispatch->count; i++) {
-        const Tag *tag = find_tag(outlines[i]->tags, dispatch->discriminator);
-
-        sieves[i] =
-            (Sieve){outlines[i]->required_keys, outlines[i]->possible_keys,
-                    tag != NULL ? tag_bits(tag) : ALL_BITS, tag != NULL ? tag->listers : NIL};
+        sieves[i] = sieve_of(outlines[i], dispatch->discriminator);
+        useful |=
+            outlines[i] != &no_object && (sieves[i].required_keys != 0 ||
+                                          (sieves[i].possible_keys & sieves[i].tags) != ALL_BITS ||
+                                          sieves[i].tag_strings.slots != NULL);
     }
+    dispatch->sifts = useful;
     dispatch->sieves = sieves;
     pfree((void *) outlines);
     MemoryContextSwitchTo(caller);
@@ -344,31 +371,25 @@ candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue o
     if (unlikely(choice->dispatch->sieves == NULL))
         create_sieves(schema, choice);
 
-    JValue discriminator = choice->dispatch->discriminator;
+    const Dispatch *dispatch = choice->dispatch;
     JCursor cursor = jcursor_open(object);
-    JValue key, value;
+    uint64 keys = 0;
+    uint32 start = 0;
 
+    for (uint32 i = 0; i < cursor.count; i++) {
+        uint32 end = jentry_end(cursor.keys[i], start);
+        JValue key = jvalue_string(cursor.base + start, end - start);
+        NameEnds ends = key_ends(key);
+
+        keys |= UINT64CONST(1) << (name_hash(ends, key.length) & 63);
+        if (names_equal(dispatch->discriminator, dispatch->discriminator_ends, key, ends))
+            candidates->tag = jcursor_entry(&cursor, cursor.count + i);
+        start = end;
+    }
     candidates->sifting = true;
-    while (jcursor_next_member(&cursor, &key, &value)) {
-        candidates->keys |= UINT64CONST(1) << (name_hash(key_ends(key), key.length) & 63);
-        if (discriminator.type == J_STRING && !jvalue_is_container(value) &&
-            jkey_compare(key, discriminator) == 0) {
-            candidates->tag = value;
-            candidates->tag_bit = bit_of(value);
-        }
-    }
-}
-
-bool
-sieve_lists_tag(const Sieve *sieve, JValue tag)
-{
-    ListCell *cell;
-
-    foreach (cell, sieve->tag_nodes) {
-        ValueSet listed = listed_values(lfirst(cell));
-
-        if (value_set_contains(&listed, tag))
-            return true;
-    }
-    return false;
+    candidates->keys = keys;
+    /* Without a discriminator every sieve has all tag bits, so an empty key may pass for one. */
+    candidates->tag_bit = candidates->tag.type == J_ABSENT || jvalue_is_container(candidates->tag)
+                              ? 0
+                              : bit_of(candidates->tag);
 }

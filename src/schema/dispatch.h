@@ -8,15 +8,17 @@ typedef struct Sieve {
     uint64 required_keys;
     uint64 possible_keys;
     uint64 tags;
-    List *tag_nodes; /* those that list the discriminator's values; NIL if it may be anything */
+    NameTable tag_strings; /* the discriminator's strings; no slots if it may be anything */
 } Sieve;
 
 typedef struct Dispatch {
     int count;
-    uint8 *types;     /* of each branch */
-    uint32 contested; /* the TypeBits that several branches take */
-    Sieve *sieves;    /* made when an object first has several branches to choose from */
+    uint8 *types; /* of each branch */
+
+    Sieve *sieves; /* made when an object first has several branches to choose from */
+    bool sifts;    /* several branches take objects, and their sieves may differ */
     JValue discriminator;
+    NameEnds discriminator_ends;
 } Dispatch;
 
 /* Walks the branches that may accept a value. */
@@ -32,7 +34,6 @@ typedef struct Candidates {
 
 extern void dispatch_create(Schema *schema, Choice *choice);
 extern void candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue object);
-extern bool sieve_lists_tag(const Sieve *sieve, JValue tag);
 
 static inline const Dispatch *
 dispatch_of(Schema *schema, Choice *choice)
@@ -45,14 +46,17 @@ dispatch_of(Schema *schema, Choice *choice)
 static inline void
 candidates_open(Candidates *candidates, Schema *schema, Choice *choice, JValue value)
 {
-    *candidates = (Candidates){
-        .dispatch = dispatch_of(schema, choice), .type = type_bit_of(value), .tag = JVALUE_ABSENT};
-    if (candidates->type & candidates->dispatch->contested & TYPE_OBJECT)
+    candidates->dispatch = dispatch_of(schema, choice);
+    candidates->next = 0;
+    candidates->type = type_bit_of(value);
+    candidates->sifting = false;
+    candidates->tag = JVALUE_ABSENT;
+    if (value.type == J_OBJECT && candidates->dispatch->sifts)
         candidates_sift(candidates, schema, choice, value);
 }
 
 /* The next branch's place in the union, or -1. */
-static inline int
+static pg_attribute_always_inline int
 candidates_next(Candidates *candidates)
 {
     const Dispatch *dispatch = candidates->dispatch;
@@ -66,8 +70,8 @@ candidates_next(Candidates *candidates)
             if (((sieve->required_keys & ~candidates->keys) |
                  (candidates->keys & ~sieve->possible_keys) |
                  (candidates->tag_bit & ~sieve->tags)) != 0 ||
-                (candidates->tag_bit != 0 && sieve->tag_nodes != NIL &&
-                 !sieve_lists_tag(sieve, candidates->tag)))
+                (candidates->tag.type == J_STRING && sieve->tag_strings.slots != NULL &&
+                 name_table_find(&sieve->tag_strings, candidates->tag) < 0))
                 continue;
         }
         candidates->next = branch + 1;

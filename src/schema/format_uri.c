@@ -13,6 +13,7 @@ typedef enum Part {
     IN_QUERY = 1 << 4,
     IN_FRAGMENT = 1 << 5,
     IN_TEMPLATE = 1 << 6,
+    AS_OPERATOR = 1 << 7, /* at the start of a template's expression */
     AFTER_PATH = IN_QUERY | IN_FRAGMENT | IN_TEMPLATE,
     ANYWHERE = (1 << 7) - 1
 } Part;
@@ -20,17 +21,19 @@ typedef enum Part {
 /* clang-format off */
 static const uint8 parts_of[256] = {
     ['a' ... 'z'] = ANYWHERE, ['A' ... 'Z'] = ANYWHERE, ['0' ... '9'] = ANYWHERE,
-    ['-'] = ANYWHERE, ['.'] = ANYWHERE, ['_'] = ANYWHERE, ['~'] = ANYWHERE, ['!'] = ANYWHERE,
-    ['$'] = ANYWHERE, ['&'] = ANYWHERE, ['\''] = ANYWHERE, ['('] = ANYWHERE, [')'] = ANYWHERE,
-    ['*'] = ANYWHERE, ['+'] = ANYWHERE, [','] = ANYWHERE, [';'] = ANYWHERE, ['='] = ANYWHERE,
+    ['-'] = ANYWHERE, ['_'] = ANYWHERE, ['~'] = ANYWHERE, ['$'] = ANYWHERE, ['\''] = ANYWHERE,
+    ['('] = ANYWHERE, [')'] = ANYWHERE, ['*'] = ANYWHERE,
+    ['.'] = ANYWHERE | AS_OPERATOR, ['!'] = ANYWHERE | AS_OPERATOR, ['&'] = ANYWHERE | AS_OPERATOR,
+    ['+'] = ANYWHERE | AS_OPERATOR, [','] = ANYWHERE | AS_OPERATOR, [';'] = ANYWHERE | AS_OPERATOR,
+    ['='] = ANYWHERE | AS_OPERATOR, ['|'] = AS_OPERATOR,
     [':'] = IN_USER | IN_PATH | AFTER_PATH,
-    ['@'] = IN_FIRST_SEGMENT | IN_PATH | AFTER_PATH,
-    ['/'] = IN_PATH | AFTER_PATH,
-    ['?'] = AFTER_PATH,
-    ['#'] = IN_TEMPLATE, ['['] = IN_TEMPLATE, [']'] = IN_TEMPLATE};
+    ['@'] = IN_FIRST_SEGMENT | IN_PATH | AFTER_PATH | AS_OPERATOR,
+    ['/'] = IN_PATH | AFTER_PATH | AS_OPERATOR,
+    ['?'] = AFTER_PATH | AS_OPERATOR,
+    ['#'] = IN_TEMPLATE | AS_OPERATOR, ['['] = IN_TEMPLATE, [']'] = IN_TEMPLATE};
 /* clang-format on */
 
-static bool
+static inline bool
 skip_percent_escape(Scanner *scanner)
 {
     if (scanner->end - scanner->at < 3 || scanner->at[0] != '%' || !is_hex_digit(scanner->at[1]) ||
@@ -43,7 +46,7 @@ skip_percent_escape(Scanner *scanner)
 static bool
 skip_international_character(Scanner *scanner, Part part)
 {
-    if (scanner_peek(scanner) < 0x80 || pg_utf_mblen(scanner->at) > scanner->end - scanner->at)
+    if (pg_utf_mblen(scanner->at) > scanner->end - scanner->at)
         return false;
 
     pg_wchar c = utf8_to_unicode(scanner->at);
@@ -69,8 +72,8 @@ skip_part(Scanner *scanner, Part part, bool international)
         while (at < scanner->end && (parts_of[*at] & part))
             at++;
         scanner->at = at;
-    } while (skip_percent_escape(scanner) ||
-             (international && skip_international_character(scanner, part)));
+    } while (skip_percent_escape(scanner) || (international && scanner_peek(scanner) >= 0x80 &&
+                                              skip_international_character(scanner, part)));
 }
 
 static inline bool
@@ -196,7 +199,7 @@ is_variable_character(int c)
     return is_ascii_alphanumeric(c) || c == '_';
 }
 
-static bool
+static pg_attribute_always_inline bool
 skip_variable(Scanner *scanner)
 {
     do {
@@ -225,7 +228,7 @@ is_uri_template(JValue text)
         skip_part(&scanner, IN_TEMPLATE, true);
         if (!scanner_skip(&scanner, '{'))
             return scanner_done(&scanner);
-        scanner.at += is_one_of(scanner_peek(&scanner), "+#./;?&=,!@|");
+        scanner.at += (parts_of[scanner_peek(&scanner)] & AS_OPERATOR) != 0;
         do {
             if (!skip_variable(&scanner))
                 return false;

@@ -65,14 +65,16 @@ scanner_skip(Scanner *scanner, char expected)
 }
 
 /* Returns how many characters of the class it passed. */
-static inline int
+static pg_attribute_always_inline int
 scanner_skip_all(Scanner *scanner, bool (*in_class)(int))
 {
     const uint8 *start = scanner->at;
+    const uint8 *at = start;
 
-    while (!scanner_done(scanner) && in_class(*scanner->at))
-        scanner->at++;
-    return (int) (scanner->at - start);
+    while (at < scanner->end && in_class(*at))
+        at++;
+    scanner->at = at;
+    return (int) (at - start);
 }
 
 static inline JValue

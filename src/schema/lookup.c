@@ -15,7 +15,7 @@ typedef struct ValueSlot {
 NameTable
 name_table_create(int capacity)
 {
-    uint32 size = pg_nextpower2_32(capacity * 2 + 1);
+    uint32 size = pg_nextpower2_32(capacity * 3 + 1);
     NameTable table = {palloc(size * sizeof(NameSlot)), size - 1};
 
     for (uint32 i = 0; i < size; i++)

@@ -87,12 +87,13 @@ name_hash(NameEnds ends, uint32 length)
     return (uint32) (mixed >> 32 ^ mixed >> 48);
 }
 
-/* For two names of this length whose ends are equal. */
 static pg_attribute_always_inline bool
-name_middles_equal(const char *a, const char *b, uint32 length)
+names_equal(JValue a, NameEnds a_ends, JValue b, NameEnds b_ends)
 {
-    for (uint32 i = 8; i + 8 < length; i += 8)
-        if (memcmp(a + i, b + i, 8) != 0)
+    if (((a_ends.head ^ b_ends.head) | (a_ends.tail ^ b_ends.tail) | (a.length ^ b.length)) != 0)
+        return false;
+    for (uint32 i = 16; i < b.length; i += 8)
+        if (word_at(a.data + i - 8) != word_at(b.data + i - 8))
             return false;
     return true;
 }
@@ -104,8 +105,7 @@ name_table_probe_ends(const NameTable *table, JValue name, NameEnds ends)
         NameSlot *slot = &table->slots[place & table->mask];
 
         if (slot->data == NULL ||
-            (slot->ends.head == ends.head && slot->ends.tail == ends.tail &&
-             slot->length == name.length && name_middles_equal(slot->data, name.data, name.length)))
+            names_equal(jvalue_string(slot->data, slot->length), slot->ends, name, ends))
             return slot;
     }
 }

@@ -168,6 +168,22 @@ extern SchemaNode *node_shared(Schema *schema, Place place);
 /* A compiled node that applies these and nothing else; the lists become its own. */
 extern SchemaNode *node_applying(Schema *schema, List *all_of, List *any_of);
 
+/* Works out the shortcuts that the validator takes, and marks the node compiled. */
+extern void node_finish(SchemaNode *node);
+extern ObjectRules *object_rules_create(int capacity);
+/* Returns the property, which may have been there already. Sort after the last. */
+extern Property *object_rules_add(ObjectRules *rules, JValue name, bool required);
+extern void object_rules_sort(ObjectRules *rules);
+
+/* combine.c: one node for several. Equal combinations give the same node. The list is used up. */
+extern SchemaNode *node_for_all(Schema *schema, List *nodes);
+extern SchemaNode *node_for_any(Schema *schema, List *nodes);
+/* The node and all that it applies without condition, compiled. */
+extern List *node_parts(Schema *schema, SchemaNode *node);
+
+/* fuse.c: a node that judges objects as this one does, in fewer passes; or this one. */
+extern SchemaNode *node_fuse_for_objects(Schema *schema, SchemaNode *node);
+
 /* validate.c: the evaluator of a route that is not known yet. */
 extern Outcome evaluate_first(Schema *schema, SchemaNode *node, JValue value);
 

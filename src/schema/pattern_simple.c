@@ -5,6 +5,7 @@
 #include "schema/pattern.h"
 
 #define MAX_RUNS 16
+#define MAX_FIXED_LENGTH 40
 #define MAX_WRITTEN_COUNT 9999
 
 /* Between `least` and `most` characters of one class. */
@@ -16,6 +17,10 @@ typedef struct ClassRun {
 struct SimplePattern {
     int run_count;
     bool reaches_end;
+    /* The leading runs of a fixed count, spelled out: for each place, its run's bit. */
+    int fixed_runs;
+    uint32 fixed_length;
+    uint16 class_at[MAX_FIXED_LENGTH];
     ClassRun runs[MAX_RUNS];
     uint16 classes_of[256]; /* for each byte, a bit for each run whose class has it */
 };
@@ -170,6 +175,19 @@ read_pattern(Reader *reader)
     return never_backtracks(pattern);
 }
 
+static void
+spell_out_fixed_runs(SimplePattern *pattern)
+{
+    for (; pattern->fixed_runs < pattern->run_count; pattern->fixed_runs++) {
+        ClassRun run = pattern->runs[pattern->fixed_runs];
+
+        if (run.least != run.most || pattern->fixed_length + run.least > MAX_FIXED_LENGTH)
+            return;
+        for (uint32 i = 0; i < run.least; i++)
+            pattern->class_at[pattern->fixed_length++] = 1 << pattern->fixed_runs;
+    }
+}
+
 SimplePattern *
 simple_pattern_parse(JValue source)
 {
@@ -180,6 +198,7 @@ simple_pattern_parse(JValue source)
     if (read_pattern(&reader)) {
         pattern = palloc(sizeof(SimplePattern));
         *pattern = reader.pattern;
+        spell_out_fixed_runs(pattern);
     }
     pfree(copy);
     return pattern;
@@ -189,9 +208,17 @@ bool
 simple_pattern_matches(const SimplePattern *pattern, JValue text)
 {
     const uint8 *at = (const uint8 *) text.data;
-    uint32 left = text.length;
+    uint32 left = text.length - pattern->fixed_length;
+    uint32 misses = 0;
 
-    for (int i = 0; i < pattern->run_count; i++) {
+    if (text.length < pattern->fixed_length)
+        return false;
+    for (uint32 i = 0; i < pattern->fixed_length; i++)
+        misses |= pattern->class_at[i] & ~pattern->classes_of[at[i]];
+    if (misses != 0)
+        return false;
+    at += pattern->fixed_length;
+    for (int i = pattern->fixed_runs; i < pattern->run_count; i++) {
         uint32 most = Min(pattern->runs[i].most, left);
         uint32 taken = 0;
 

@@ -247,21 +247,6 @@ narrow_types_to_values(Shape *shape)
         shape->types &= types;
 }
 
-static List *
-add_parts(Schema *schema, List *parts, SchemaNode *node)
-{
-    ListCell *cell;
-
-    if (list_member_ptr(parts, node))
-        return parts;
-    check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
-    parts = lappend(parts, node_ready(schema, node));
-    foreach (cell, node->all_of)
-        parts = add_parts(schema, parts, lfirst(cell));
-    return parts;
-}
-
 static void
 find_open_choices(View *view)
 {
@@ -320,7 +305,7 @@ view_of(Schema *schema, SchemaNode *node)
 
     view->schema = schema;
     view->node = node;
-    view->parts = add_parts(schema, NIL, node);
+    view->parts = node_parts(schema, node);
     find_open_choices(view);
     merge_shape(view);
     view->fields_by_name = name_table_create(view->shape.field_count);

@@ -108,9 +108,7 @@ next_property(const ObjectRules *rules, const Property *expected, JValue key)
 {
     NameEnds ends = key_ends(key);
 
-    if (((expected->ends.head ^ ends.head) | (expected->ends.tail ^ ends.tail) |
-         (expected->name.length ^ key.length)) == 0 &&
-        name_middles_equal(expected->name.data, key.data, key.length))
+    if (names_equal(expected->name, expected->ends, key, ends))
         return expected;
 
     int index = name_table_probe_ends(&rules->by_name, key, ends)->index;
@@ -146,7 +144,9 @@ evaluate_members(Schema *schema, const ObjectRules *rules, JValue object, bool p
             }
         }
 
-        Outcome other = evaluate_other_member(schema, rules, property, key, value);
+        Outcome other = plain && property == NULL && rules->additional == NULL
+                            ? PASSED
+                            : evaluate_other_member(schema, rules, property, key, value);
 
         if (other == FAILED)
             return FAILED;
@@ -220,7 +220,7 @@ evaluate_array(Schema *schema, SchemaNode *node, JValue array)
     return outcome;
 }
 
-static Outcome
+static pg_attribute_always_inline Outcome
 evaluate_union(Schema *schema, Choice *choice, JValue value)
 {
     Candidates candidates;
@@ -328,13 +328,40 @@ evaluate_all_keywords(Schema *schema, SchemaNode *node, JValue value)
  * For a node whose subschemas overlap. In a recursive schema they can reach one value an
  * exponential number of times, so results are remembered once the work is out of proportion.
  */
-static Outcome
-evaluate_overlapping(Schema *schema, SchemaNode *node, JValue value)
+static pg_attribute_always_inline Outcome
+evaluate_guarded(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluator)
 {
     schema->run.allowance -= value.length + COST_OF_A_VISIT;
     if (unlikely(schema->run.allowance < 0))
-        return evaluate_once(schema, node, value, evaluate_all_keywords);
-    return evaluate_all_keywords(schema, node, value);
+        return evaluate_once(schema, node, value, evaluator);
+    return evaluator(schema, node, value);
+}
+
+static Outcome
+evaluate_overlapping(Schema *schema, SchemaNode *node, JValue value)
+{
+    return evaluate_guarded(schema, node, value, evaluate_all_keywords);
+}
+
+static inline Outcome
+evaluate_only_choice(Schema *schema, SchemaNode *node, JValue value)
+{
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    return evaluate_union(schema, linitial(node->choices), value);
+}
+
+static Outcome
+evaluate_bare_union(Schema *schema, SchemaNode *node, JValue value)
+{
+    return evaluate_guarded(schema, node, value, evaluate_only_choice);
+}
+
+static bool
+is_bare_union(const SchemaNode *node, uint32 types)
+{
+    return (node->unruled & types) == types && node->negated == NULL && node->all_of == NIL &&
+           list_length(node->choices) == 1 && choice_is_union(linitial(node->choices));
 }
 
 static Outcome
@@ -393,6 +420,8 @@ choose_evaluator(const SchemaNode *node, JType type)
 
     if (!(node->types & type_bits_of(type)))
         return evaluate_wrong_type;
+    if (is_bare_union(node, type_bits_of(type)))
+        return evaluate_bare_union;
     if (node->applies_others || (keywords & KEYWORD_BIT(KW_CONTAINS)) ||
         (type == J_OBJECT && node->object != NULL && node->object->patterns != NIL &&
          list_length(node->object->patterns) + node->object->property_count > 1))
@@ -407,17 +436,15 @@ choose_evaluator(const SchemaNode *node, JType type)
 static SchemaNode *
 delegate_for(Schema *schema, const SchemaNode *node, uint32 types)
 {
-    if ((node->unruled & types) != types || node->negated != NULL ||
-        list_length(node->all_of) + list_length(node->choices) > 1)
-        return NULL;
-    if (node->choices == NIL)
+    if ((node->unruled & types) == types && node->negated == NULL && node->choices == NIL &&
+        list_length(node->all_of) <= 1)
         return node->all_of != NIL ? linitial(node->all_of) : schema->anything;
+    if (!is_bare_union(node, types))
+        return NULL;
 
     Choice *choice = linitial(node->choices);
     SchemaNode *only = schema->nothing;
 
-    if (!choice_is_union(choice))
-        return NULL;
     for (int i = 0; i < list_length(choice->branches); i++) {
         if (!(dispatch_of(schema, choice)->types[i] & types))
             continue;
@@ -441,10 +468,19 @@ evaluate_first(Schema *schema, SchemaNode *node, JValue value)
         CHECK_FOR_INTERRUPTS();
         decider = node_ready(schema, next);
     }
-    if (decider == schema->anything)
+    if (decider == schema->anything) {
         node->outright |= 1 << value.type;
-    else
-        node->routes[value.type] = (Route){choose_evaluator(decider, value.type), decider};
+        return PASSED;
+    }
+
+    Route *route = &decider->routes[value.type];
+
+    if (route->evaluate == evaluate_first) {
+        if (value.type == J_OBJECT && decider->all_of != NIL)
+            decider = node_fuse_for_objects(schema, decider);
+        *route = (Route){choose_evaluator(decider, value.type), decider};
+    }
+    node->routes[value.type] = *route;
     return evaluate(schema, node, value);
 }
 

@@ -38,10 +38,6 @@ extern View *view_of(Schema *schema, SchemaNode *node);
 /* The view with one of its open choices settled on this branch. */
 extern View *view_settle(View *view, int open, int branch);
 
-/* combine.c: one node for several. Equal combinations give the same node. The list is used up. */
-extern SchemaNode *node_for_all(Schema *schema, List *nodes);
-extern SchemaNode *node_for_any(Schema *schema, List *nodes);
-
 typedef struct Meant {
     int branch;   /* -1 when none is plausible */
     bool certain; /* no other fits as well */
