@@ -5,6 +5,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "funcapi.h"
+#include "json/detoast.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
@@ -84,7 +85,7 @@ SQL_FUNCTION(heal_repair)
 {
     if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
         PG_RETURN_NULL();
-    return repair(fcinfo, (Arrival){.payload = PG_GETARG_JSONB_P(0)});
+    return repair(fcinfo, (Arrival){.payload = jsonb_from_datum(PG_GETARG_DATUM(0))});
 }
 
 SQL_FUNCTION(heal_repair_text)
@@ -98,8 +99,8 @@ SQL_FUNCTION(heal_preview)
 {
     Ruling ruling;
 
-    controller_judge(call_site_acquire(fcinfo, 1), (Arrival){.payload = PG_GETARG_JSONB_P(0)},
-                     &ruling);
+    controller_judge(call_site_acquire(fcinfo, 1),
+                     (Arrival){.payload = jsonb_from_datum(PG_GETARG_DATUM(0))}, &ruling);
     return accepted_or_null(fcinfo, &ruling);
 }
 
@@ -133,7 +134,7 @@ SQL_FUNCTION(heal_explain)
     List *errors = NIL;
     const char *cause = NULL;
 
-    controller_judge(contract, (Arrival){.payload = PG_GETARG_JSONB_P(0)}, &ruling);
+    controller_judge(contract, (Arrival){.payload = jsonb_from_datum(PG_GETARG_DATUM(0))}, &ruling);
 
     const Outcome *outcome = &ruling.outcome;
 

@@ -7,6 +7,7 @@
 #include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "json/detoast.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
@@ -268,7 +269,7 @@ SQL_FUNCTION(selfheal_heal_row)
     if (column == attachment->source && attachment->source_type != JSONBOID)
         record.arrival.raw_text = DatumGetTextP(value);
     else
-        record.arrival.payload = DatumGetJsonbP(value);
+        record.arrival.payload = jsonb_from_datum(value);
     record.contract = registry_acquire_at(&site->contract_memo, site->context, site->schema_id);
     controller_judge(record.contract, record.arrival, &ruling);
     if (ruling.outcome.verdict == VERDICT_CLEAN) {

@@ -3,12 +3,13 @@
 
 #include "funcapi.h"
 
+#include "json/detoast.h"
 #include "pipeline/call_site.h"
 #include "store/registry.h"
 
 SQL_FUNCTION(heal_validate)
 {
-    const Jsonb *payload = PG_GETARG_JSONB_P(0);
+    const Jsonb *payload = jsonb_from_datum(PG_GETARG_DATUM(0));
     Contract *contract = call_site_acquire(fcinfo, 1);
     bool is_valid = validate_or_raise(contract->setup.knowledge.schema, payload) &&
                     contract_failed_check(contract, payload) == NULL;
@@ -19,7 +20,8 @@ SQL_FUNCTION(heal_validate)
 
 SQL_FUNCTION(heal_errors)
 {
-    List *errors = contract_errors(call_site_acquire(fcinfo, 1), PG_GETARG_JSONB_P(0));
+    List *errors =
+        contract_errors(call_site_acquire(fcinfo, 1), jsonb_from_datum(PG_GETARG_DATUM(0)));
     ListCell *cell;
 
     InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
