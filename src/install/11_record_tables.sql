@@ -29,12 +29,20 @@ CREATE TABLE selfheal.record_group (
     symptoms       text[],               -- set while something is unsolved
     drift_id       bigint,               -- NULL until the worker has looked at the symptoms
     -- The rest is for held records.
-    tried_revision bigint,               -- they are tried again when the schema's is another
+    tried_revision bigint,               -- tried again when the schema's is another; NULL once empty
     on_request     boolean NOT NULL DEFAULT false, -- their table was truncated since
     source_leaf    text,                 -- the partition, or the table itself
     column_names   text[],               -- of held_record.row_values
     arrival_xid    xid8,
-    xid_epoch      bigint                -- differs in a restored copy, where xids mean nothing
+    xid_epoch      bigint,               -- differs in a restored copy, where xids mean nothing
+    first_record   bigint,               -- the range of its records' ids
+    last_record    bigint,
+    resume_at      bigint,               -- records before this one have been tried at
+    resume_revision bigint,              -- this revision, and the others not yet
+    healed         boolean NOT NULL DEFAULT false, -- they pass, and wait for something else
+    was_requested  boolean NOT NULL DEFAULT false, -- heal_release() lifted on_request
+    conflict_choice text,                -- its on_conflict, for one try
+    redo_by        text                  -- they have rows already, which this role will update
 );
 CREATE INDEX record_group_by_time ON selfheal.record_group (schema_id, logged_at);
 CREATE INDEX record_group_unsolved ON selfheal.record_group (schema_id, drift_id, id)
@@ -76,17 +84,17 @@ COMMENT ON TABLE selfheal.original_batch IS 'Payloads as they arrived. Read self
 CREATE TABLE selfheal.held_record (
     id         bigint PRIMARY KEY,
     group_id   bigint NOT NULL,
-    key_hash   bigint,  -- of the row's key; NULL when the key is unknown
-    prior_hash bigint,  -- of the payload that the table had under that key on arrival; 0 for no
-    prior_xid  xid,     -- such row, NULL when that could not be looked up; and the row's xmin
+    prior_hash bigint,  -- of the payload that the table had under its key on arrival; 0 for no
+    prior_xid  xid,     -- such row; and that row's xmin. NULL when that could not be looked up,
+                        -- and then the oldest transaction that was still running
     ref        text,
     note       text,    -- why it did not go into its table
     row_values text[],  -- the other columns of an attached table's row
     payload    jsonb,
-    raw_text   text
+    raw_text   text,
+    corrected  jsonb    -- what heal_correct() put in the payload's place
 ) WITH (toast_tuple_target = 8160);
 CREATE INDEX held_record_by_group ON selfheal.held_record (group_id);
-CREATE INDEX held_record_by_key ON selfheal.held_record (key_hash) WHERE key_hash IS NOT NULL;
 COMMENT ON TABLE selfheal.held_record IS 'Records that wait. Read selfheal.held instead.';
 
 CREATE TABLE selfheal.drift_sample (

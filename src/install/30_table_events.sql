@@ -28,7 +28,7 @@ BEGIN
     -- A partition that can no longer be found by its name may be this one.
     UPDATE selfheal.record_group g SET on_request = true
     WHERE g.attachment IN (SELECT selfheal.attachments_over(TG_RELID))
-      AND g.outcome = 'held' AND g.tried_revision IS NOT NULL AND NOT g.on_request
+      AND g.symptoms IS NOT NULL AND g.outcome = 'held' AND NOT g.on_request
       AND coalesce(to_regclass(g.source_leaf), TG_RELID) = TG_RELID;
     RETURN NULL;
 END
@@ -92,7 +92,7 @@ BEGIN
     SET column_names = array_replace(array_replace(g.column_names, new_name, NULL), old_name, new_name)
     FROM selfheal.attachments a
     WHERE a.relation IN (SELECT selfheal.table_tree(changed)) AND g.attachment = a.attachment
-      AND g.outcome = 'held' AND g.tried_revision IS NOT NULL AND old_name = ANY (g.column_names);
+      AND g.symptoms IS NOT NULL AND g.outcome = 'held' AND old_name = ANY (g.column_names);
 END
 $$;
 COMMENT ON FUNCTION selfheal.follow_column IS
@@ -106,7 +106,7 @@ BEGIN
         source_leaf = CASE g.source_leaf WHEN g.source_table THEN a.relation::text
                                          WHEN old_leaf THEN new_leaf ELSE g.source_leaf END
     FROM selfheal.attachments a
-    WHERE g.attachment = a.attachment AND g.outcome = 'held' AND g.tried_revision IS NOT NULL
+    WHERE g.attachment = a.attachment AND g.symptoms IS NOT NULL AND g.outcome = 'held'
       AND (g.source_table <> a.relation::text OR g.source_leaf = old_leaf);
 END
 $$;
@@ -134,6 +134,11 @@ BEGIN
     ELSIF change IN ('rename column', 'drop column') THEN
         PERFORM selfheal.follow_column(changed, old_name, nullif(new_name, ''))
         WHERE EXISTS (SELECT FROM selfheal.table_tree(changed) t WHERE selfheal.is_watched(t));
+    ELSIF change = 'compute column' THEN
+        UPDATE selfheal.record_group g SET on_request = true
+        FROM selfheal.attachments a
+        WHERE a.relation IN (SELECT selfheal.table_tree(changed)) AND g.attachment = a.attachment
+          AND g.symptoms IS NOT NULL AND g.outcome = 'held' AND old_name = ANY (g.column_names);
     ELSIF change = 'add partition' THEN
         IF EXISTS (SELECT FROM pg_partition_ancestors(changed) t WHERE selfheal.is_watched(t)) AND
            EXISTS (SELECT FROM selfheal.attachments_over(changed)) THEN
@@ -141,7 +146,7 @@ BEGIN
             FOR member IN SELECT selfheal.watch_table(changed, made_later => true) LOOP
                 UPDATE selfheal.record_group g SET on_request = true
                 WHERE g.attachment IN (SELECT selfheal.attachments_over(member))
-                  AND g.outcome = 'held' AND g.tried_revision IS NOT NULL
+                  AND g.symptoms IS NOT NULL AND g.outcome = 'held'
                   AND g.source_leaf = member::text;
             END LOOP;
         END IF;

@@ -144,15 +144,19 @@ row_values_text(KeyProbe *probe, TupleTableSlot *row)
     return row_printer_print(probe->values_printer, row);
 }
 
+static bool
+key_is_complete(const KeyProbe *probe, TupleTableSlot *row)
+{
+    for (int i = 0; i < probe->attachment.key_count; i++)
+        if (slot_attisnull(row, probe->attachment.key[i]))
+            return false;
+    return probe->attachment.key_count > 0;
+}
+
 ArrayType *
 key_probe_stored_text(KeyProbe *probe, TupleTableSlot *row)
 {
-    if (probe->attachment.key_count == 0)
-        return NULL;
-    for (int i = 0; i < probe->attachment.key_count; i++)
-        if (slot_attisnull(row, probe->attachment.key[i]))
-            return NULL;
-    return row_printer_print(probe->key_printer, row);
+    return key_is_complete(probe, row) ? row_printer_print(probe->key_printer, row) : NULL;
 }
 
 ArrayType *
@@ -168,6 +172,18 @@ key_text_hash(const ArrayType *key)
     return (int64) hash_bytes_extended((const unsigned char *) key, (int) VARSIZE(key), 0);
 }
 
+/* Text is hashed as the JSON that it holds, so that a change of the column's type changes nothing.
+ */
+static uint64
+hash_of_text(const text *stored)
+{
+    JValue string = jvalue_string(VARDATA(stored), VARSIZE(stored) - VARHDRSZ);
+    ParseResult parsed;
+
+    parse_document(string.data, string.length, (ParseOptions){0}, &parsed);
+    return jvalue_hash(parsed.value ? jvalue_root(parsed.value) : string);
+}
+
 int64
 stored_payload_hash(const Attachment *attachment, Datum value, bool is_null)
 {
@@ -176,9 +192,7 @@ stored_payload_hash(const Attachment *attachment, Datum value, bool is_null)
 
     struct varlena *stored = PG_DETOAST_DATUM(value);
     bool is_jsonb = attachment->source_type == JSONBOID || attachment->target != attachment->source;
-    uint64 hash =
-        jvalue_hash(is_jsonb ? jvalue_root((Jsonb *) stored)
-                             : jvalue_string(VARDATA(stored), VARSIZE(stored) - VARHDRSZ));
+    uint64 hash = is_jsonb ? jvalue_hash(jvalue_root((Jsonb *) stored)) : hash_of_text(stored);
 
     if (PointerGetDatum(stored) != value)
         pfree(stored);
@@ -221,14 +235,10 @@ look_up_prior(KeyProbe *probe, TupleTableSlot *row, RowFacts *facts)
 void
 key_probe_describe(KeyProbe *probe, TupleTableSlot *row, RowFacts *facts)
 {
-    ArrayType *key = key_probe_text(probe, row);
-
-    facts->has_key = key != NULL;
-    facts->key_hash = key != NULL ? key_text_hash(key) : 0;
     facts->prior_known = false;
     facts->prior_hash = 0;
     /* Failing a look-up, this is known: every transaction before this one had already ended. */
     facts->prior_xid = TransactionXmin;
-    if (key != NULL && OidIsValid(probe->index))
+    if (OidIsValid(probe->index) && !probe->key_is_generated && key_is_complete(probe, row))
         look_up_prior(probe, row, facts);
 }

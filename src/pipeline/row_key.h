@@ -11,7 +11,7 @@ extern KeyProbe *key_probe_create(Relation table, const Attachment *attachment);
 /* The key as text[], or NULL when a part of it is null or generated. */
 extern ArrayType *key_probe_text(KeyProbe *probe, TupleTableSlot *row);
 
-/* Fills in has_key, key_hash and the prior_ fields, as the table stands now. */
+/* Fills in the prior_ fields, as the table stands now. */
 extern void key_probe_describe(KeyProbe *probe, TupleTableSlot *row, RowFacts *facts);
 
 /* Every column but dropped, generated and payload ones: record_group.column_names. */
@@ -23,7 +23,7 @@ extern ArrayType *row_values_text(KeyProbe *probe, TupleTableSlot *row);
 /* The key as text[] of a row whose generated columns are computed; NULL when a part is null. */
 extern ArrayType *key_probe_stored_text(KeyProbe *probe, TupleTableSlot *row);
 
-/* held_record.key_hash, from the key as text[]. */
+/* A hash of the key as text[]. */
 extern int64 key_text_hash(const ArrayType *key);
 
 /* held_record.prior_hash, from the value of an attachment's target column. Never 0. */

@@ -34,6 +34,24 @@ follow_rename(const RenameStmt *statement)
         follow("rename schema", statement->subname, statement->newname);
 }
 
+/* Held values are read as the new type, which is right for a cast but not for a computation. */
+static bool
+computes_new_values(const AlterTableCmd *command)
+{
+    Node *expression = ((ColumnDef *) command->def)->raw_default;
+
+    while (expression != NULL && IsA(expression, TypeCast))
+        expression = ((TypeCast *) expression)->arg;
+    if (expression == NULL)
+        return false;
+    if (!IsA(expression, ColumnRef))
+        return true;
+
+    Node *name = llast(((ColumnRef *) expression)->fields);
+
+    return !IsA(name, String) || strcmp(strVal(name), command->name) != 0;
+}
+
 static void
 follow_alteration(const AlterTableStmt *statement)
 {
@@ -44,6 +62,8 @@ follow_alteration(const AlterTableStmt *statement)
 
         if (command->subtype == AT_DropColumn)
             follow("drop column", command->name, "");
+        else if (command->subtype == AT_AlterColumnType && computes_new_values(command))
+            follow("compute column", command->name, "");
         else if (command->subtype == AT_AttachPartition)
             follow("add partition", "", "");
         else if (command->subtype == AT_DetachPartition ||

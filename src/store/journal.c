@@ -81,8 +81,8 @@ copy_row(const SqlArg *values, size_t size)
     return memcpy(palloc(size), values, size);
 }
 
-static const char *const held_columns[] = {"id",        "group_id", "key_hash", "prior_hash",
-                                           "prior_xid", "ref",      "note",     "row_values",
+static const char *const held_columns[] = {"id",        "group_id", "corrected", "prior_hash",
+                                           "prior_xid", "ref",      "note",      "row_values",
                                            "payload",   "raw_text", NULL};
 
 static void
@@ -98,7 +98,7 @@ add_held(Journal *journal, const Record *record, int64 id, const Group *group)
     SqlArg values[] = {
         arg_int(id),
         arg_int(group->id),
-        {INT8OID, Int64GetDatum(row->key_hash), !row->has_key},
+        arg_pointer(JSONBOID, keep(journal, row->corrected)),
         {INT8OID, Int64GetDatum(row->prior_hash), !row->prior_known},
         {XIDOID, TransactionIdGetDatum(row->prior_xid), !TransactionIdIsValid(row->prior_xid)},
         arg_pointer(TEXTOID, keep(journal, record->ref)),
@@ -246,7 +246,8 @@ journal_add(Journal *journal, const Record *record)
     else
         add_entry(journal, record, id, group);
     MemoryContextSwitchTo(previous);
-    group->row_count++;
+    group->first_record = group->row_count++ == 0 ? id : Min(group->first_record, id);
+    group->last_record = Max(group->last_record, id);
     journal->row_bytes += ROW_OVERHEAD_BYTES;
     if (group->row_count == ROWS_PER_GROUP ||
         hash_get_num_entries(journal->groups) >= GROUPS_PER_WRITE)

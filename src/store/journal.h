@@ -35,8 +35,11 @@ typedef struct Provenance {
     uint64 arrival_xid; /* 0 for the current transaction, and then xid_epoch is ignored */
     int64 xid_epoch;
     bool on_request;
+    bool was_requested;
+    const char *redo_by;
     /* For a later outcome, which is settled now by current_actor(). */
     bool is_later;
+    bool is_due; /* it stays held, but release has not tried it as it is now */
     const char *reason;
 } Provenance;
 
@@ -44,8 +47,7 @@ typedef struct Provenance {
 typedef struct RowFacts {
     const ArrayType *row_key;    /* for a settled record */
     const ArrayType *row_values; /* this and the rest for a held one */
-    bool has_key;
-    int64 key_hash;
+    const Jsonb *corrected;
     bool prior_known;
     int64 prior_hash;
     TransactionId prior_xid;
@@ -71,7 +73,7 @@ extern int64 current_xid_epoch(void);
 
 extern Journal *journal_open(MemoryContext parent);
 
-/* Copies what it needs. A held record whose ruling is not VERDICT_HELD is due for release. */
+/* Copies what it needs. A newly held record whose ruling is not VERDICT_HELD is due for release. */
 extern void journal_add(Journal *journal, const Record *record);
 
 /* Whether the profile's sample takes the contract's next accepted payload. */

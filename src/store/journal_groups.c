@@ -28,12 +28,15 @@ mix_string(uint64 hash, const char *string)
 void
 provenance_seal(Provenance *provenance)
 {
-    int64 numbers[] = {provenance->logged_at, (int64) provenance->arrival_xid,
-                       provenance->xid_epoch, provenance->on_request, provenance->is_later};
+    int64 numbers[] = {provenance->logged_at,    (int64) provenance->arrival_xid,
+                       provenance->xid_epoch,    provenance->on_request,
+                       provenance->is_later,     provenance->is_due,
+                       provenance->was_requested};
     uint64 hash = mix(0, numbers, sizeof(numbers));
 
     hash = mix_string(mix_string(hash, provenance->loader), provenance->reason);
     hash = mix_string(mix_string(hash, provenance->source_table), provenance->source_leaf);
+    hash = mix_string(hash, provenance->redo_by);
     if (provenance->attachment != NULL)
         hash = mix(hash, provenance->attachment, sizeof(pg_uuid_t));
     if (provenance->column_names != NULL)
@@ -132,21 +135,40 @@ mappings_of(const List *rules, bool only_sparing, int *count)
     return ids;
 }
 
-/* row_count comes first: it is the one value that is not known until the group is written. */
-static const char *const group_columns[] = {"row_count",     "id",
-                                            "schema_id",     "schema_version",
-                                            "pinned",        "outcome",
-                                            "logged_at",     "settled_at",
-                                            "settled_by",    "reason",
-                                            "loader",        "source_table",
-                                            "attachment",    "fields",
-                                            "changes",       "syntax_fixes",
-                                            "mapping_ids",   "cache_hit",
-                                            "failure_class", "cause",
-                                            "symptoms",      "tried_revision",
-                                            "on_request",    "source_leaf",
-                                            "column_names",  "arrival_xid",
-                                            "xid_epoch",     NULL};
+/* The first three are not known until the group is written. */
+static const char *const group_columns[] = {"row_count",
+                                            "first_record",
+                                            "last_record",
+                                            "id",
+                                            "schema_id",
+                                            "schema_version",
+                                            "pinned",
+                                            "outcome",
+                                            "logged_at",
+                                            "settled_at",
+                                            "settled_by",
+                                            "reason",
+                                            "loader",
+                                            "source_table",
+                                            "attachment",
+                                            "fields",
+                                            "changes",
+                                            "syntax_fixes",
+                                            "mapping_ids",
+                                            "cache_hit",
+                                            "failure_class",
+                                            "cause",
+                                            "symptoms",
+                                            "tried_revision",
+                                            "on_request",
+                                            "source_leaf",
+                                            "column_names",
+                                            "arrival_xid",
+                                            "xid_epoch",
+                                            "healed",
+                                            "was_requested",
+                                            "redo_by",
+                                            NULL};
 
 static SqlArg
 arg_copy(Oid type, const void *value, size_t size)
@@ -172,17 +194,20 @@ describe_group(Group *group, const Record *record, bool cache_hit)
     List *changes = ruling_changes(record->ruling);
     int mapping_count;
     int64 *mapping_ids = mappings_of(changes, false, &mapping_count);
+    bool is_due = verdict != VERDICT_HELD && (!from->is_later || from->is_due);
     bool is_new_xid = from->arrival_xid == 0;
 
     if (verdict == VERDICT_HELD || verdict == VERDICT_DOUBTED)
         diagnosis = *ruling_diagnose(contract, record->ruling);
     else if (is_held)
-        diagnosis.cause = "healed, and not yet in its table";
+        diagnosis.cause = record->row.note ? record->row.note : "healed, and not yet released";
 
     bool is_unsolved =
         is_held || verdict == VERDICT_DOUBTED || strcmp(record->outcome, "kept") == 0;
     SqlArg values[] = {
         {INT4OID, 0, false},
+        arg_int(0),
+        arg_int(0),
         arg_int(group->id),
         arg_text(contract->schema_id),
         arg_text(contract->version),
@@ -203,7 +228,7 @@ describe_group(Group *group, const Record *record, bool cache_hit)
         arg_text(diagnosis.failure_class),
         arg_text(diagnosis.cause),
         only_if(is_unsolved, arg_texts(diagnosis.symptoms)),
-        only_if(is_held, arg_int(verdict == VERDICT_HELD ? contract->revision : 0)),
+        only_if(is_held, arg_int(is_due ? 0 : contract->revision)),
         arg_bool(from->on_request),
         arg_text(from->source_leaf),
         arg_copy(TEXTARRAYOID, from->column_names,
@@ -211,6 +236,9 @@ describe_group(Group *group, const Record *record, bool cache_hit)
         arg_int((int64) (is_new_xid ? U64FromFullTransactionId(GetTopFullTransactionId())
                                     : from->arrival_xid)),
         arg_int(is_new_xid ? current_xid_epoch() : from->xid_epoch),
+        arg_bool(is_held && verdict != VERDICT_HELD),
+        arg_bool(from->was_requested),
+        arg_text(from->redo_by),
     };
 
     StaticAssertStmt(lengthof(values) + 1 == lengthof(group_columns), "a value for each column");
@@ -283,6 +311,8 @@ journal_write_groups(Journal *journal)
         Group *group = lfirst(cell);
 
         group->values[0].value = Int32GetDatum(group->row_count);
+        group->values[1].value = Int64GetDatum(group->first_record);
+        group->values[2].value = Int64GetDatum(group->last_record);
         appender_add(appender, group->values);
     }
     appender_close(appender);

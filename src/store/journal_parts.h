@@ -32,6 +32,8 @@ typedef struct Group {
     uint64 key;
     int64 id;
     int32 row_count;
+    int64 first_record;
+    int64 last_record;
     Section *section;
     int64 *spared_by; /* the mappings that set a value aside with no approval */
     int spared_count;

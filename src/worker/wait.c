@@ -16,6 +16,7 @@
 #include "store/upkeep.h"
 #include "worker/drift.h"
 #include "worker/launcher.h"
+#include "worker/release.h"
 
 #define FIRST_POLL_MS 2
 #define LONGEST_POLL_MS 50
@@ -46,7 +47,7 @@ work_in_place(const char *schema_id)
     PushActiveSnapshot(GetTransactionSnapshot());
     registry_recheck();
 
-    bool did_work = drift_work(schema_id);
+    bool did_work = release_batch(schema_id) || drift_work(schema_id);
 
     PopActiveSnapshot();
     return did_work;

@@ -18,6 +18,7 @@
 #include "store/sql.h"
 #include "store/upkeep.h"
 #include "worker/launcher.h"
+#include "worker/release.h"
 #include "worker/steps.h"
 
 /* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
@@ -47,6 +48,7 @@ upkeep_step(void)
 }
 
 static Step steps[] = {
+    {.name = "releasing held rows", .run = release_step},
     {.name = "examining drifts", .run = drift_step},
     {.name = "upkeep", .run = upkeep_step},
 };

@@ -1,0 +1,276 @@
+/*
+ * The statements that release and heal_redo() run on an attached table. They name every table and
+ * operator in full, because users' triggers need the search_path that they usually have.
+ */
+#include "compat.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "pipeline/target.h"
+#include "store/sql.h"
+
+/* Batches are bounded, so a set never has to spill. */
+#define ROW_SET_KILOBYTES (1024 * 1024)
+
+Target *
+target_open(Oid table_id, const pg_uuid_t *attachment_id)
+{
+    Relation table = try_relation_open(table_id, NoLock);
+
+    if (table == NULL)
+        return NULL;
+
+    Attachment *attachment = attachment_find(table, attachment_id);
+
+    if (attachment == NULL) {
+        relation_close(table, NoLock);
+        return NULL;
+    }
+
+    Target *target = palloc(sizeof(Target));
+
+    *target = (Target){table, attachment, key_probe_create(table, attachment),
+                       quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+                                                  RelationGetRelationName(table)),
+                       attachment->key_count > 0 && key_is_unique(table, attachment)};
+    return target;
+}
+
+void
+target_close(Target *target)
+{
+    relation_close(target->table, NoLock);
+}
+
+static Form_pg_attribute
+column_at(const Target *target, int number)
+{
+    return TupleDescAttr(RelationGetDescr(target->table), number - 1);
+}
+
+static const char *
+column_name(const Target *target, int number)
+{
+    return quote_identifier(NameStr(column_at(target, number)->attname));
+}
+
+/* Columns are named c1, c2 and so on, which leaves a name free for the tag. */
+RowSet *
+row_set_create(const Target *target)
+{
+    RowSet *set = palloc0(sizeof(RowSet));
+    int width = RelationGetNumberOfAttributes(target->table);
+
+    set->columns = CreateTemplateTupleDesc(width + 1);
+    for (int i = 1; i <= width; i++) {
+        Form_pg_attribute column = column_at(target, i);
+
+        TupleDescInitEntry(set->columns, (AttrNumber) i, psprintf("c%d", i),
+                           column->attisdropped ? BOOLOID : column->atttypid,
+                           column->attisdropped ? -1 : column->atttypmod, 0);
+        if (!column->attisdropped)
+            TupleDescInitEntryCollation(set->columns, (AttrNumber) i, column->attcollation);
+    }
+    TupleDescInitEntry(set->columns, (AttrNumber) (width + 1), "tag", XIDOID, -1, 0);
+    set->rows = tuplestore_begin_heap(false, false, ROW_SET_KILOBYTES);
+    set->values = palloc0(sizeof(Datum) * (width + 1));
+    set->nulls = memset(palloc(width + 1), true, width);
+    set->nulls[width] = false;
+    return set;
+}
+
+void
+row_set_add(RowSet *set, TupleTableSlot *row, const List *columns, uint32 tag)
+{
+    ListCell *cell;
+
+    foreach (cell, columns) {
+        int position = lfirst_int(cell) - 1;
+
+        set->values[position] = row->tts_values[position];
+        set->nulls[position] = row->tts_isnull[position];
+    }
+    set->values[set->columns->natts - 1] = UInt32GetDatum(tag);
+    tuplestore_putvalues(set->rows, set->columns, set->values, set->nulls);
+    set->count++;
+}
+
+void
+row_set_free(RowSet *set)
+{
+    tuplestore_end(set->rows);
+}
+
+/* The set, if any, is the relation "held". The caller reads the result and calls SPI_finish(). */
+static void
+run_statement(const char *statement, RowSet *set)
+{
+    SPI_connect();
+    if (set != NULL) {
+        EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+
+        relation->md.name = "held";
+        relation->md.tupdesc = set->columns;
+        relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+        relation->md.enrtuples = set->count;
+        relation->reldata = set->rows;
+        SPI_register_relation(relation);
+    }
+
+    int status = SPI_execute(statement, false, 0);
+
+    if (status < 0)
+        elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
+}
+
+/* Children that merely inherit have keys of their own. */
+static char *
+own_rows(const Target *target)
+{
+    bool is_partitioned = target->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+
+    return psprintf("%s%s AS t", is_partitioned ? "" : "ONLY ", target->name);
+}
+
+static char *
+keys_are_equal(const Target *target)
+{
+    StringInfo condition = makeStringInfo();
+
+    for (int i = 0; i < target->attachment->key_count; i++) {
+        int number = target->attachment->key[i];
+        Oid type = column_at(target, number)->atttypid;
+        Oid equals = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+
+        if (!OidIsValid(equals))
+            ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+                    errmsg("key column %s has no equality operator", column_name(target, number)));
+        appendStringInfoString(condition, i > 0 ? " AND " : "");
+        generate_operator_clause(condition, psprintf("t.%s", column_name(target, number)), type,
+                                 equals, psprintf("held.c%d", number), type);
+    }
+    return condition->data;
+}
+
+static RoleSwitch
+become_owner(const Target *target)
+{
+    RoleSwitch previous = role_enter(target->table->rd_rel->relowner);
+    Oid owner;
+    int restrictions;
+
+    GetUserIdAndSecContext(&owner, &restrictions);
+    SetUserIdAndSecContext(owner, restrictions | SECURITY_NOFORCE_RLS);
+    role_set("jit", "off");
+    return previous;
+}
+
+Match *
+target_find(const Target *target, RowSet *keys, int *count)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    RoleSwitch previous = become_owner(target);
+
+    /* With an index, a scan of the whole table for each batch would be the planner's mistake. */
+    if (target->key_is_unique)
+        role_set("enable_seqscan", "off");
+    role_set("enable_mergejoin", "off");
+    run_statement(psprintf("SELECT held.tag, t.xmin, t.%s FROM held JOIN %s ON %s",
+                           column_name(target, target->attachment->target), own_rows(target),
+                           keys_are_equal(target)),
+                  keys);
+    *count = (int) SPI_processed;
+
+    Match *matches = MemoryContextAlloc(caller, sizeof(Match) * *count);
+
+    for (int i = 0; i < *count; i++) {
+        Datum values[3];
+        bool nulls[3];
+
+        CHECK_FOR_INTERRUPTS();
+        heap_deform_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, values, nulls);
+        matches[i] = (Match){DatumGetUInt32(values[0]), DatumGetTransactionId(values[1]),
+                             stored_payload_hash(target->attachment, values[2], nulls[2])};
+    }
+    SPI_finish();
+    role_leave(previous);
+    return matches;
+}
+
+bool
+target_has_doubled_key(const Target *target)
+{
+    StringInfo key = makeStringInfo();
+
+    for (int i = 0; i < target->attachment->key_count; i++)
+        appendStringInfo(key, "%st.%s", i > 0 ? ", " : "",
+                         column_name(target, target->attachment->key[i]));
+
+    RoleSwitch previous = become_owner(target);
+
+    role_set("search_path", "pg_catalog, pg_temp");
+    run_statement(psprintf("SELECT FROM %s WHERE ROW(%s) IS NOT NULL GROUP BY %s "
+                           "HAVING count(*) > 1 AND bool_or(t.xmin = '%u') LIMIT 1",
+                           own_rows(target), key->data, key->data, GetCurrentTransactionId()),
+                  NULL);
+
+    bool found = SPI_processed > 0;
+
+    SPI_finish();
+    role_leave(previous);
+    return found;
+}
+
+static uint64
+write_rows(const Target *target, const char *statement, RowSet *rows)
+{
+    attachment_bypass(&target->attachment->id);
+    run_statement(statement, rows);
+    attachment_bypass(NULL);
+
+    uint64 count = SPI_processed;
+
+    SPI_finish();
+    return count;
+}
+
+void
+target_insert(const Target *target, RowSet *rows, const List *columns)
+{
+    StringInfo names = makeStringInfo();
+    StringInfo values = makeStringInfo();
+    ListCell *cell;
+
+    foreach (cell, columns) {
+        const char *comma = names->len > 0 ? ", " : "";
+
+        appendStringInfo(names, "%s%s", comma, column_name(target, lfirst_int(cell)));
+        appendStringInfo(values, "%sc%d", comma, lfirst_int(cell));
+    }
+    write_rows(target,
+               psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM held",
+                        target->name, names->data, values->data),
+               rows);
+}
+
+uint64
+target_update(const Target *target, RowSet *rows, const List *columns)
+{
+    StringInfo assignments = makeStringInfo();
+    ListCell *cell;
+
+    foreach (cell, columns)
+        appendStringInfo(assignments, "%s%s = held.c%d", assignments->len > 0 ? ", " : "",
+                         column_name(target, lfirst_int(cell)), lfirst_int(cell));
+    return write_rows(target,
+                      psprintf("UPDATE %s SET %s FROM held "
+                               "WHERE %s AND t.xmin OPERATOR(pg_catalog.=) held.tag",
+                               own_rows(target), assignments->data, keys_are_equal(target)),
+                      rows);
+}

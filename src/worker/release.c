@@ -1,0 +1,196 @@
+/* Tries held records again when their schema has changed, and lets in those that now pass. */
+#include "compat.h"
+
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "pipeline/delivery.h"
+#include "store/attempt.h"
+#include "store/placements.h"
+#include "store/registry.h"
+#include "worker/release.h"
+#include "worker/retrial.h"
+
+#define ROWS_PER_BATCH 2000
+/* Far below deadlock_timeout, so that release gives way before a load could be cancelled. */
+#define LOCK_PATIENCE "25ms"
+#define RETRY_MILLISECONDS 250
+
+typedef struct Turn {
+    const Lane *lane;
+    bool advanced;
+} Turn;
+
+static Parcel
+parcel_of(const Target *target, const Retrial *retrial)
+{
+    const HeldRecord *record = retrial->record;
+
+    return (Parcel){
+        .record_id = record->id,
+        .from = &record->group->provenance,
+        .row = &record->row,
+        .arrival = record->arrival,
+        .stored = attachment_stored_value(target->attachment, record->arrival, &retrial->ruling),
+        .conflict_choice = record->group->conflict_choice};
+}
+
+static void
+record_fate(Hearing *hearing, const Retrial *retrial, const Parcel *parcel)
+{
+    switch (parcel->fate) {
+    case FATE_WRITTEN:
+    case FATE_AS_LEFT:
+        hearing_settle(hearing, retrial, parcel->from->redo_by ? "redone" : "released", NULL,
+                       parcel->key);
+        break;
+    case FATE_SUPERSEDED:
+        hearing_settle(hearing, retrial, "superseded", "a later row has its key", parcel->key);
+        break;
+    case FATE_SKIPPED:
+        hearing_settle(hearing, retrial, "skipped", "the table has a row with its key",
+                       parcel->key);
+        break;
+    case FATE_EDITED:
+        hearing_settle(hearing, retrial, "superseded", "its row was edited", parcel->key);
+        break;
+    case FATE_MISSING:
+        hearing_settle(hearing, retrial, "superseded", "its row was deleted", parcel->key);
+        break;
+    case FATE_KEYLESS:
+        hearing_keep(hearing, retrial, "its row cannot be found: the table's key has changed");
+        break;
+    case FATE_BLOCKED:
+        hearing_keep(hearing, retrial, parcel->note);
+        break;
+    }
+}
+
+/* Returns how many of the batch's records have been dealt with. */
+static int
+release_into(const Target *target, Hearing *hearing)
+{
+    const HeldBatch *batch = hearing->batch;
+    Parcel *parcels = palloc(sizeof(Parcel) * batch->count);
+    int passed = 0;
+
+    for (int i = 0; i < batch->count; i++)
+        if (retrial_passed(&hearing->retrials[i]))
+            parcels[passed++] = parcel_of(target, &hearing->retrials[i]);
+    /* With no unique index, only this keeps a running load from adding the same key unseen. */
+    if (passed > 0 && target->attachment->key_count > 0 && !target->key_is_unique)
+        LockRelationOid(RelationGetRelid(target->table), ShareRowExclusiveLock);
+
+    int delivered = deliver(target, parcels, passed, batch->revision);
+    int next = 0;
+
+    for (int i = 0; i < batch->count; i++) {
+        const Retrial *retrial = &hearing->retrials[i];
+
+        if (!retrial_passed(retrial))
+            hearing_keep(hearing, retrial, NULL);
+        else if (next < delivered)
+            record_fate(hearing, retrial, &parcels[next++]);
+        else
+            return i;
+    }
+    return batch->count;
+}
+
+static bool
+release_lane(const Lane *lane, const Target *target)
+{
+    HeldBatch *batch = held_batch_open(lane, registry_revision(lane->schema_id), ROWS_PER_BATCH);
+
+    if (batch == NULL)
+        return false;
+
+    Hearing *hearing = hearing_open(batch, target ? target->attachment->schema_id : NULL);
+    int tried = target ? release_into(target, hearing) : batch->count;
+
+    for (int i = 0; target == NULL && i < tried; i++)
+        hearing_keep(hearing, &hearing->retrials[i], NULL);
+    hearing_close(hearing, tried);
+    return tried > 0 || batch->count == 0;
+}
+
+static void
+take_turn(void *arg)
+{
+    Turn *turn = arg;
+    const Lane *lane = turn->lane;
+    Target *target = NULL;
+
+    if (!held_lock_lane(lane, false))
+        return;
+    if (lane->attachment != NULL && (!ConditionalLockRelationOid(lane->table, RowExclusiveLock) ||
+                                     (target = target_open(lane->table, lane->attachment)) == NULL))
+        return;
+
+    int level = NewGUCNestLevel();
+
+    role_set("lock_timeout", LOCK_PATIENCE);
+    /* Taken under the lock, so that it shows a revocation that has just committed. */
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    registry_recheck();
+    turn->advanced = release_lane(lane, target);
+    PopActiveSnapshot();
+    AtEOXact_GUC(true, level);
+    if (target != NULL)
+        target_close(target);
+}
+
+static bool
+advance_lane(const Lane *lane)
+{
+    Turn turn = {lane, false};
+    Failure failure;
+
+    if (attempt_work(take_turn, &turn, &failure))
+        return turn.advanced;
+    if (!failure_is_passing(&failure))
+        ereport(ERROR, errcode(failure.sqlstate),
+                errmsg("could not release held rows of schema \"%s\": %s", lane->schema_id,
+                       failure_describe(&failure)),
+                errhint("No row was lost. They are tried again."), errhidevalues());
+    return false;
+}
+
+bool
+release_batch(const char *schema_id)
+{
+    /* Lanes take turns, so that a long release does not starve a short one. */
+    static unsigned int turns;
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "selfheal release", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext previous = MemoryContextSwitchTo(context);
+    List *lanes = held_due_lanes(schema_id);
+    bool advanced = false;
+
+    for (int i = 0; !advanced && i < list_length(lanes); i++)
+        advanced = advance_lane(list_nth(lanes, (int) (turns++ % list_length(lanes))));
+    MemoryContextSwitchTo(previous);
+    MemoryContextDelete(context);
+    return advanced;
+}
+
+TimestampTz
+release_step(void)
+{
+    TimestampTz next = STEP_AGAIN;
+
+    worker_begin("releasing held rows");
+    if (!release_batch(NULL)) {
+        placements_prune();
+        next = held_due_lanes(NULL) == NIL
+                   ? STEP_IDLE
+                   : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MILLISECONDS);
+    }
+    worker_commit();
+    return next;
+}
