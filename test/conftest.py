@@ -14,6 +14,7 @@ import pytest
 import harness
 from harness import ROOT, Cluster, Installation
 from harness.database import Database
+from model_mock import ModelMock
 
 # Clusters that the running test uses, each with the position of its log when the test began.
 WATCHED = pytest.StashKey[dict[Cluster, int]]()
@@ -113,3 +114,16 @@ def shared() -> Path:
 def incident() -> SimpleNamespace:
     files = (ROOT / "test/data/pos-incident").glob("*.json")
     return SimpleNamespace(**{file.stem: json.loads(file.read_text()) for file in files})
+
+
+@pytest.fixture
+def new_mock() -> Iterator[Callable[..., ModelMock]]:
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(ModelMock(*arguments))
+
+
+@pytest.fixture
+def mock(db: Database, new_mock: Callable[..., ModelMock]) -> ModelMock:
+    started = new_mock()
+    started.add_to(db)
+    return started

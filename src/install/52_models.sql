@@ -31,12 +31,11 @@ COMMENT ON FUNCTION selfheal.current_model(text) IS 'A model''s newest settings,
 CREATE FUNCTION selfheal.save_model(settings selfheal.llm_model, action text) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    SELECT coalesce(max(version), 0) + 1, clock_timestamp(), selfheal.current_actor()
+    SELECT coalesce(max(version), 0) + 1, clock_timestamp(), selfheal.actor()
     INTO settings.version, settings.changed_at, settings.changed_by
     FROM selfheal.llm_model WHERE name = settings.name;
     INSERT INTO selfheal.llm_model SELECT settings.*;
-    INSERT INTO selfheal.audit (actor, action, reason)
-    VALUES (settings.changed_by, action, format('%s, version %s', settings.name, settings.version));
+    PERFORM selfheal.note(action, NULL, format('%s, version %s', settings.name, settings.version));
     PERFORM selfheal.reconsider_model_work();
     RETURN settings.version;
 END
@@ -154,9 +153,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         spend_per_day = coalesce($2, present.spend_per_day),
         calls_per_minute = coalesce($3, present.calls_per_minute),
         calls_in_flight = coalesce($4, present.calls_in_flight);
-    INSERT INTO selfheal.audit (actor, action, reason)
-    SELECT selfheal.current_actor(), 'limit models',
-           jsonb_strip_nulls(to_jsonb(limits) - 'only_row' - 'paused')::text
+    SELECT selfheal.note('limit models', NULL,
+                         jsonb_strip_nulls(to_jsonb(limits) - 'only_row' - 'paused')::text)
     FROM selfheal.llm_limit AS limits;
     SELECT selfheal.reconsider_model_work();
 $$;
@@ -167,8 +165,7 @@ CREATE FUNCTION @extschema@.heal_pause_models(paused boolean DEFAULT true) RETUR
 LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO selfheal.llm_limit (paused) VALUES ($1)
     ON CONFLICT (only_row) DO UPDATE SET paused = $1;
-    INSERT INTO selfheal.audit (actor, action)
-    VALUES (selfheal.current_actor(), CASE WHEN $1 THEN 'pause models' ELSE 'resume models' END);
+    SELECT selfheal.note(CASE WHEN $1 THEN 'pause models' ELSE 'resume models' END, NULL, NULL);
     SELECT selfheal.reconsider_model_work();
 $$;
 COMMENT ON FUNCTION @extschema@.heal_pause_models IS

@@ -21,3 +21,4 @@ extern void worker_commit(void);
 extern char *attempt(void (*work)(void *arg), void *arg);
 
 extern TimestampTz drift_step(void);
+extern TimestampTz model_step(void);

@@ -50,6 +50,7 @@ upkeep_step(void)
 static Step steps[] = {
     {.name = "releasing held rows", .run = release_step},
     {.name = "examining drifts", .run = drift_step},
+    {.name = "asking models", .run = model_step},
     {.name = "upkeep", .run = upkeep_step},
 };
 
