@@ -197,7 +197,7 @@ def test_memory_does_not_grow_with_the_rows(db):
     db.execute("""
         SELECT heal_infer(jsonb_build_object(word, jsonb_build_object(word, n, n, word)))
         FROM (SELECT generate_series(1, 200000)) AS s (i),
-             LATERAL (SELECT CASE WHEN i % 100000 = 0 THEN measured(i) ELSE i END OFFSET 0) AS m (n),
+             LATERAL (SELECT CASE i % 100000 WHEN 0 THEN measured(i) ELSE i END OFFSET 0) m (n),
              translate(n::text, '0123456789', 'bcdfghjklm') AS word""")
     halfway, at_the_end = db.column("SELECT bytes FROM readings")
     assert at_the_end - halfway < 500_000
