@@ -45,7 +45,7 @@ overlay_has_instructions(const Overlay *overlay)
     return false;
 }
 
-/* Another key that means the same, and has another value. */
+/* Another key that means the same, or stands beside a bare `value`, and has another value. */
 static void
 check_rivals(Overlay *overlay, Link *link, const List *leftovers)
 {
@@ -58,7 +58,10 @@ check_rivals(Overlay *overlay, Link *link, const List *leftovers)
 
         CHECK_FOR_INTERRUPTS();
         if (!link_compare(overlay, other, link->slot, &rival) ||
-            rival.names.kinship < KIN_MEANING || link_is_habitual(overlay, &rival) ||
+            (rival.names.kinship < KIN_MEANING &&
+             !(link->names.bare_content && other->parent == link->place->parent &&
+               place_example(other).type == place_example(link->place).type)) ||
+            link_is_habitual(overlay, &rival) ||
             slot_occupancy(link->slot, other, &occupant) == OCCUPANCY_EQUAL ||
             !fit_lossless(overlay, other, link->slot).convert)
             continue;

@@ -35,7 +35,7 @@ static const struct {
     {"negation", ROLE_NEGATION},       {"money", ROLE_MONEY},         {"duration", ROLE_DURATION},
     {"moment", ROLE_MOMENT},           {"measure", ROLE_MEASURE},     {"currency", ROLE_CURRENCY},
     {"mild_prefix", ROLE_MILD_PREFIX}, {"envelopes", ROLE_ENVELOPES}, {"type", ROLE_TYPE},
-    {"opening", ROLE_OPENING},         {"closing", ROLE_CLOSING},
+    {"members", ROLE_MEMBERS},         {"opening", ROLE_OPENING},     {"closing", ROLE_CLOSING},
 };
 
 static Term *

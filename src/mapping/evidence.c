@@ -97,7 +97,8 @@ weigh_different_words(Overlay *overlay, Link *link)
     if (!from && !to)
         return;
     if (link->values_witness && !shifts_meaning) {
-        if (names->akin)
+        /* An author and an owner have the same keys, and are two people. */
+        if (names->akin && link->fit.example.type != J_OBJECT)
             return;
         if (names->extra_count == 1 && names->shares_content &&
             is_subject(overlay, link->slot, from ? from : to)) {
@@ -105,7 +106,7 @@ weigh_different_words(Overlay *overlay, Link *link)
             return;
         }
     }
-    if (names->shares_word || shifts_meaning)
+    if (names->shares_word || names->near_miss || shifts_meaning)
         link_veto(link, describe_difference(from, to));
 }
 
@@ -124,11 +125,30 @@ weigh_heads(Link *link)
         bool of_time = strcmp(added, "date") == 0 || strcmp(added, "time") == 0;
 
         if (of_time ? (form & (FORM_DATE | FORM_DATE_TIME)) != 0
-                    : link->fit.likeness == LIKENESS_TYPICAL && ((form & (FORM_CODE | FORM_UUID)) || (form == FORM_WORD && strcmp(added, "code") == 0)))
+                    : link->fit.likeness == LIKENESS_TYPICAL &&
+                          ((form & (FORM_CODE | FORM_UUID)) ||
+                           (form == FORM_WORD && strcmp(added, "code") == 0)))
             return;
     }
     link->names_witness = false;
     link_veto(link, describe_difference(from, to));
+}
+
+/* tax_amount is the tax, but stock_value is not the stock, nor status_detail the status. */
+static void
+weigh_mild_word(Link *link)
+{
+    const Term *word = link->names.mild;
+
+    if (!word || link->names.kinship != KIN_MEANING || link->values_witness ||
+        jvalue_is_container(link->fit.example))
+        return;
+    if (word->roles & ROLE_MONEY
+            ? (link->names.shared_roles & ROLE_MONEY) || link->fit.likeness == LIKENESS_TYPICAL
+            : !(word->roles & (ROLE_ENVELOPE | ROLE_TYPE)))
+        return;
+    link->names_witness = false;
+    link_veto(link, psprintf("only one of the names has the word \"%s\"", word->text));
 }
 
 static bool
@@ -201,6 +221,7 @@ weigh_names(Overlay *overlay, Link *link)
     if (names->kinship == KIN_DIFFERENT)
         weigh_different_words(overlay, link);
     weigh_heads(link);
+    weigh_mild_word(link);
     weigh_measures(overlay, link);
     if (names->reordered)
         link_veto(link, "the words stand in another order");

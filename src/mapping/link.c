@@ -167,7 +167,10 @@ link_peculiarity(Overlay *overlay, const Link *link)
         profile_of_path(overlay->matcher->knowledge.profile, link->slot->path);
 
     if (jvalue_is_container(link->fit.example))
-        return link->overlap.same >= 3 && link->overlap.share >= 0.6 ? PECULIAR_KEYS : PECULIAR_NOT;
+        return link->overlap.same >= (link->overlap.share >= 1 ? 2 : 3) &&
+                       link->overlap.share >= 0.6
+                   ? PECULIAR_KEYS
+                   : PECULIAR_NOT;
     /* A table of enum values makes any word fit. */
     if (!conversion_is_lossless(link->fit.conversion))
         return PECULIAR_NOT;

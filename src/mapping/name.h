@@ -74,6 +74,7 @@ typedef struct Comparison {
     double similarity;    /* from 0 to 1; it ranks guesses and is no evidence */
     const char *extra[2]; /* the word that differs, or that is opposed */
     const char *head[2];  /* id, name, date and the like */
+    const Term *mild;     /* a word that is neutral for most values */
     const char *currency[2];
     const Unit *unit[2];
     const char *type_word; /* such as `list`, where the names differ in nothing else */
@@ -85,6 +86,9 @@ typedef struct Comparison {
     bool plural;         /* one name ends in a plural, the other does not */
     bool reordered;
     bool typo;
+    bool near_miss; /* two words that differ are spelt nearly alike */
+    uint32 shared_roles;
+    bool bare_content; /* the key is only the `value` of its parent */
 } Comparison;
 
 extern Comparison labels_compare(const Label *from, const Label *to, Surroundings surroundings);
@@ -92,6 +96,8 @@ extern Comparison names_compare(const KeyName *from, const KeyName *to);
 
 /* Whether one word is unmistakably the other, misspelt. */
 extern bool words_are_typo(const Word *a, const Word *b);
+
+extern bool words_are_one_slip_apart(const Word *a, const Word *b);
 
 /* Whether both are real and different words, one slip apart: contact and contract. */
 extern bool words_are_look_alikes(const Word *a, const Word *b);

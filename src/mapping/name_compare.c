@@ -49,12 +49,14 @@ repeats_surroundings(const Word *word, const KeyName *around, bool by_meaning, b
     return !names_an_id || strcmp(words->items[subject].text, word->text) == 0;
 }
 
-/* Whether a leaf only names the content of its parent: port/number, price/amount. */
+/* Whether a leaf only names the content of its parent: port/number, price/amount, tags/items. */
 static bool
 is_bare_content(const KeyName *leaf, const KeyName *parent)
 {
     const char *text = leaf->words.items[0].text;
 
+    if (leaf->words.count == 1 && (leaf->words.items[0].term->roles & ROLE_MEMBERS))
+        return leaf->words.items[0].plural;
     return leaf->words.count == 1 &&
            (strcmp(text, "value") == 0 || strcmp(text, "number") == 0 ||
             (strcmp(text, "amount") == 0 && name_has_role(parent, ROLE_MONEY)));
@@ -147,32 +149,29 @@ is_left_over(const Item *item)
     return item->partner < 0 && !item->optional;
 }
 
-/* Returns how many words are left over, and sets *last to the last of them. */
 static int
-count_left_over(const Row *row, int *last)
+count_left_over(const Row *row)
 {
     int count = 0;
 
     for (int i = 0; i < row->count; i++)
-        if (is_left_over(&row->items[i])) {
-            count++;
-            *last = i;
-        }
+        count += is_left_over(&row->items[i]);
     return count;
 }
 
 static bool
-pair_typo(Row *rows)
+pair_typos(Row *rows)
 {
-    int from = 0;
-    int to = 0;
+    bool found = false;
 
-    if (count_left_over(&rows[SIDE_FROM], &from) != 1 ||
-        count_left_over(&rows[SIDE_TO], &to) != 1 ||
-        !words_are_typo(rows[SIDE_FROM].items[from].word, rows[SIDE_TO].items[to].word))
-        return false;
-    pair_items(rows, from, to);
-    return true;
+    for (int i = 0; i < rows[SIDE_FROM].count; i++)
+        for (int j = 0; j < rows[SIDE_TO].count; j++)
+            if (is_left_over(&rows[SIDE_FROM].items[i]) && is_left_over(&rows[SIDE_TO].items[j]) &&
+                words_are_typo(rows[SIDE_FROM].items[i].word, rows[SIDE_TO].items[j].word)) {
+                pair_items(rows, i, j);
+                found = true;
+            }
+    return found;
 }
 
 /* Returns how many words both sides have. */
@@ -181,6 +180,7 @@ inspect_pairs(const Row *rows, Comparison *result)
 {
     int shared = 0;
     int previous = -1;
+    bool counts = false;
 
     for (int i = 0; i < rows[SIDE_FROM].count; i++) {
         const Item *a = &rows[SIDE_FROM].items[i];
@@ -189,16 +189,20 @@ inspect_pairs(const Row *rows, Comparison *result)
             continue;
 
         const Item *b = &rows[SIDE_TO].items[a->partner];
+        const Item *plural = a->word->plural ? a : b;
 
         shared += a->in_leaf || b->in_leaf;
         result->shares_content |= !has_role(a, ROLE_HEAD);
         result->plural |= a->word->plural != b->word->plural && !a->word->term->unit &&
-                          a->ends_name && b->ends_name && a->in_leaf && b->in_leaf;
+                          plural->ends_name && plural->in_leaf;
+        counts |= strcmp(a->word->text, "count") == 0;
+        result->shared_roles |= a->word->term->roles;
         if (has_role(a, ROLE_MOVABLE) || has_role(b, ROLE_MOVABLE))
             continue;
         result->reordered |= a->partner < previous;
         previous = a->partner;
     }
+    result->plural &= !counts;
     return shared;
 }
 
@@ -278,7 +282,7 @@ looseness(const Word *a, const Word *b)
 }
 
 static void
-match_loosely(Row *rows)
+match_loosely(Row *rows, Comparison *result)
 {
     for (int i = 0; i < rows[SIDE_FROM].count; i++) {
         Item *a = &rows[SIDE_FROM].items[i];
@@ -288,6 +292,7 @@ match_loosely(Row *rows)
             Item *b = &rows[SIDE_TO].items[j];
             double strength = b->strength > 0 ? 0 : looseness(a->word, b->word);
 
+            result->near_miss |= b->partner < 0 && words_are_one_slip_apart(a->word, b->word);
             if (strength > a->strength) {
                 a->strength = strength;
                 best = b;
@@ -338,7 +343,8 @@ classify_left_over(const Row *rows, Comparison *result)
             } else if (has_role(item, ROLE_CURRENCY))
                 result->currency[side] = term->text;
             else if (!(last && ending_replaced) && is_mild(item, result->shares_content))
-                continue;
+                result->mild =
+                    item->ends_name && !has_role(item, ROLE_NEUTRAL) ? term : result->mild;
             else if (last && (ending_replaced || has_role(item, ROLE_HEAD)))
                 result->head[side] = term->text;
             else {
@@ -403,15 +409,14 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
 {
     Comparison result = {.kinship = KIN_OPPOSED};
     Row rows[2];
-    int last;
 
     fill_row(&rows[SIDE_FROM], from, surroundings, by_meaning);
     fill_row(&rows[SIDE_TO], to, surroundings, by_meaning);
     pair_same_words(rows);
-    result.typo = !by_meaning && pair_typo(rows);
+    result.typo = !by_meaning && pair_typos(rows);
 
     int shared = inspect_pairs(rows, &result);
-    int left = count_left_over(&rows[SIDE_FROM], &last) + count_left_over(&rows[SIDE_TO], &last);
+    int left = count_left_over(&rows[SIDE_FROM]) + count_left_over(&rows[SIDE_TO]);
     bool opposed = left > 0 && find_opposition(rows, &result);
 
     for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
@@ -422,11 +427,15 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
             result.type_word = ending->word->text;
     }
     if (!opposed && left > 0) {
-        match_loosely(rows);
+        match_loosely(rows, &result);
         classify_left_over(rows, &result);
     }
     result.similarity = similarity_of(rows);
     result.shares_word = shared > 0;
+    result.bare_content =
+        from->count > 1 &&
+        is_bare_content(from->segments[from->count - 1], from->segments[from->count - 2]) &&
+        rows[SIDE_FROM].items[rows[SIDE_FROM].count - 1].partner < 0;
     if (opposed)
         return result;
     if (shared == 0 || result.extra_count > 0)

@@ -84,7 +84,7 @@ words_are_typo(const Word *a, const Word *b)
     case SLIP_DOUBLED:
         return length >= 5;
     case SLIP_DROPPED:
-        return inside && length >= (strlen(written) < length ? 6 : 9);
+        return inside && length >= (strlen(written) < length ? 6 : 8);
     case SLIP_VOWEL:
         return inside && length >= 8;
     case SLIP_REPLACED:
@@ -92,6 +92,14 @@ words_are_typo(const Word *a, const Word *b)
         break;
     }
     return false;
+}
+
+bool
+words_are_one_slip_apart(const Word *a, const Word *b)
+{
+    size_t at;
+
+    return slip_between(a->text, b->text, &at) != SLIP_NONE;
 }
 
 bool

@@ -5,7 +5,8 @@
 
 const char vocabulary_roles[] =
     "filler: of the der des de del du la le el; opening: is has; closing: at on am;"
-    "mild_prefix: contact; type: list array string str flag boolean;"
+    "members: item element entry row node result record; mild_prefix: contact; type: list array "
+    "string str flag boolean;"
     "mild: number value amount information data detail list array iso utc string str field flag "
     "indicator boolean;"
     "head: id code number name key reference text label title uuid guid date time url address;"
@@ -17,7 +18,8 @@ const char vocabulary_roles[] =
     "envelopes: attribute property field value;"
     "grouping: address contact detail information total metric statistic dimension location geo "
     "coordinate position price pricing amount measurement reading setting option flag timestamp "
-    "date count summary specification body result record content object;"
+    "date count summary specification meta metadata profile configuration body result record "
+    "content object;"
     "generic: id name type kind code status number key value date time timestamp created updated "
     "url title description version label text source reference;"
     "relative: parent child previous prior next old former original before after related linked "
