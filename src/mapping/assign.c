@@ -7,8 +7,9 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_ASSIGNED 300 /* sources, and slots, that have a candidate */
-#define MAX_BLIND_PAIRS 2500
+#define MAX_ASSIGNED 300         /* sources, and slots, that have a candidate */
+#define MAX_BLIND_PAIRS 2500     /* with more, only related names are candidates */
+#define MAX_COMPARED_PAIRS 20000 /* with more, only names that share their content */
 #define MAX_CONTAINER_ROUNDS 50
 
 /* Under this similarity, names say nothing for a guess; an optional field needs more. */
@@ -189,21 +190,27 @@ find_candidates(Overlay *overlay, Boldness boldness)
         expected += is_expected(overlay, lfirst(target));
 
     bool few = expected * list_length(sources) <= MAX_BLIND_PAIRS;
-    bool very_few = (int64) list_length(targets) * list_length(sources) <= MAX_BLIND_PAIRS;
+    int64 pairs = (int64) list_length(targets) * list_length(sources);
 
-    foreach (source, sources)
+    foreach (source, sources) {
+        Place *place = lfirst(source);
+        const KeyName *name = matcher_name(overlay->matcher, place->key);
+
         foreach (target, targets) {
-            Place *place = lfirst(source);
             Slot *slot = lfirst(target);
             Link link;
 
             CHECK_FOR_INTERRUPTS();
-            if (!place->contested && slot != place->slot &&
-                link_compare(overlay, place, slot, &link) &&
+            if (place->contested || slot == place->slot ||
+                (pairs > MAX_COMPARED_PAIRS &&
+                 !names_may_agree(name, matcher_name(overlay->matcher, slot->key))))
+                continue;
+            if (link_compare(overlay, place, slot, &link) &&
                 score_link(overlay, &link, boldness,
-                           very_few || (few && is_expected(overlay, slot))))
+                           pairs <= MAX_BLIND_PAIRS || (few && is_expected(overlay, slot))))
                 candidates = lappend(candidates, memcpy(palloc(sizeof(Link)), &link, sizeof(Link)));
         }
+    }
     return candidates;
 }
 

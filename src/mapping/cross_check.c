@@ -5,7 +5,7 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_RIVAL_PAIRS 100000
+#define MAX_RIVAL_PAIRS 500000
 
 static bool
 reads_as_instructions(const Place *place)
@@ -49,6 +49,7 @@ overlay_has_instructions(const Overlay *overlay)
 static void
 check_rivals(Overlay *overlay, Link *link, const List *leftovers)
 {
+    const KeyName *name = matcher_name(overlay->matcher, link->slot->key);
     ListCell *cell;
 
     foreach (cell, leftovers) {
@@ -57,6 +58,9 @@ check_rivals(Overlay *overlay, Link *link, const List *leftovers)
         Link rival;
 
         CHECK_FOR_INTERRUPTS();
+        if (!link->names.bare_content &&
+            !names_may_agree(matcher_name(overlay->matcher, other->key), name))
+            continue;
         if (!link_compare(overlay, other, link->slot, &rival) ||
             (rival.names.kinship < KIN_MEANING &&
              !(link->names.bare_content && other->parent == link->place->parent &&

@@ -4,7 +4,7 @@
 #include "mapping/link.h"
 #include "utils/memutils.h"
 
-#define MAX_MEMO_ENTRIES 20000
+#define MAX_MEMO_ENTRIES 40000
 #define MAX_TITLE_WORDS 2
 
 static void
@@ -15,6 +15,7 @@ clear_memo(Matcher *matcher)
     MemoryContext caller = MemoryContextSwitchTo(matcher->memo);
 
     matcher->names = key_map_create(64);
+    matcher->catalogs = key_map_create(8);
     matcher->strays = key_map_create(16);
     matcher->memo_entries = 0;
     MemoryContextSwitchTo(caller);

@@ -7,8 +7,9 @@
 
 struct Matcher {
     Knowledge knowledge;
-    MemoryContext memo; /* holds the two maps, and is emptied when they have grown too large */
+    MemoryContext memo; /* holds the maps, and is emptied when they have grown too large */
     KeyMap *names;
+    KeyMap *catalogs;
     KeyMap *strays;
     int memo_entries;
 };

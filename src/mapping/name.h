@@ -94,6 +94,17 @@ typedef struct Comparison {
 extern Comparison labels_compare(const Label *from, const Label *to, Surroundings surroundings);
 extern Comparison names_compare(const KeyName *from, const KeyName *to);
 
+/* A quick test for where pairs are many: whether one name's content may lie within the other's. */
+static inline bool
+names_may_agree(const KeyName *a, const KeyName *b)
+{
+    uint64 words = a->word_bits & b->word_bits;
+    uint64 concepts = a->concept_bits & b->concept_bits;
+
+    return words == a->word_bits || words == b->word_bits || concepts == a->concept_bits ||
+           concepts == b->concept_bits;
+}
+
 /* Whether one word is unmistakably the other, misspelt. */
 extern bool words_are_typo(const Word *a, const Word *b);
 

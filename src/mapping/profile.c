@@ -31,6 +31,7 @@ struct Profile {
     KeyMap *by_path;
     KeyMap *by_parent; /* spares building a path for each value */
     List *fields;
+    const FieldProfile *root; /* NULL until there is a payload */
     int stray_count;
 };
 
@@ -94,6 +95,8 @@ enter_path(Profile *profile, JValue path)
     field = palloc0(sizeof(FieldProfile));
     field->path = jvalue_to_cstring(path);
     profile->fields = lappend(profile->fields, field);
+    if (path.length == 0)
+        profile->root = field;
     key_map_put(profile->by_path, 0, jvalue_cstring(field->path), field);
     MemoryContextSwitchTo(caller);
     return field;
@@ -264,9 +267,7 @@ profile_of_path(const Profile *profile, const char *path)
 int64
 profile_payloads(const Profile *profile)
 {
-    const FieldProfile *root = profile_of_path(profile, "");
-
-    return root ? (int64) root->statistics[STAT_SEEN] : 0;
+    return profile && profile->root ? (int64) profile->root->statistics[STAT_SEEN] : 0;
 }
 
 bool

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 
 #define MAX_WITHHELD_SHOWN 10
-#define MAX_OPPOSITION_PAIRS 100000
+#define MAX_OPPOSITION_PAIRS 20000
 #define MIN_WORD_BYTES 5
 
 static Overlay *

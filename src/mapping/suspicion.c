@@ -11,12 +11,14 @@
 
 #define MAX_LEADS 24
 #define MAX_LEAD_DEPTH 4
-#define MAX_FIELDS_SEARCHED 3000
+#define MAX_NESTED_FIELDS 400
+#define MAX_FIELDS_COMPARED 100 /* in wider objects, names must share their content */
 #define MAX_INNER_KEYS 40
 #define MAX_INNER_DEPTH 2
 #define MIN_RELATED_SIMILARITY 0.55
 
 typedef enum Ground {
+    GROUND_NONE,
     GROUND_HABIT,    /* the field used to arrive, and this key is new */
     GROUND_PECULIAR, /* a value may turn out to be peculiar to the field */
     GROUND_RELATED,  /* the names are related */
@@ -30,7 +32,6 @@ typedef struct Lead {
     int depth;
     bool from_root; /* else from the stray's parent */
     bool for_inner; /* it concerns a key inside the stray */
-    bool required;
     Ground ground;
     const Shape *shape;
     const FieldProfile *field;
@@ -44,13 +45,27 @@ typedef struct Dossier {
     Lead leads[FLEXIBLE_ARRAY_MEMBER];
 } Dossier;
 
+/* A field that strays are compared with. */
+typedef struct Entry {
+    Lead lead; /* with the ground that it has whatever the stray's name */
+    Label label;
+    const char *path;
+} Entry;
+
+/* The fields that a stray in one object may stand for. All that object's strays share it. */
+typedef struct Catalog {
+    int64 profiled;
+    Surroundings surroundings;
+    List *entries;
+    int nested_count; /* of those that are not the object's own */
+} Catalog;
+
 typedef struct Inquiry {
     Matcher *matcher;
-    const Stray *stray;
-    Surroundings surroundings;
-    List *labels; /* the stray's key, then the paths to the keys inside it */
+    const Catalog *catalog;
     const char *path;
-    int fields_searched;
+    bool is_new;
+    List *labels; /* the stray's key, then the paths to the keys inside it */
     Lead leads[MAX_LEADS];
     int lead_count;
 } Inquiry;
@@ -93,74 +108,95 @@ static bool
 find_ground_in_names(const Inquiry *inquiry, const Label *from, const Label *to, bool beside,
                      Ground *ground)
 {
-    Comparison names = labels_compare(from, to, inquiry->surroundings);
+    Comparison names = labels_compare(from, to, inquiry->catalog->surroundings);
     const KeyName *leaf = from->segments[from->count - 1];
 
     if (names.kinship >= KIN_MEANING) {
         *ground = names.kinship == KIN_SAME ? GROUND_SAME : GROUND_MEANING;
         return true;
     }
-    *ground = GROUND_RELATED;
     if (names.kinship == KIN_OPPOSED || (names.extra_roles & ROLE_RELATIVE))
         return false;
-    if (beside && from->count == 1)
-        return names.similarity >= MIN_RELATED_SIMILARITY;
-    return !name_is_all(leaf, ROLE_GENERIC) &&
-           names_compare(leaf, to->segments[to->count - 1]).kinship >= KIN_MEANING;
+    if (beside && from->count == 1
+            ? names.similarity < MIN_RELATED_SIMILARITY
+            : name_is_all(leaf, ROLE_GENERIC) ||
+                  names_compare(leaf, to->segments[to->count - 1]).kinship < KIN_MEANING)
+        return false;
+    *ground = GROUND_RELATED;
+    return true;
 }
 
 static void
-examine_field(Inquiry *inquiry, Lead *lead, const Label *label, const char *parent_path,
-              const char *path)
+examine_field(Inquiry *inquiry, const Entry *entry)
 {
-    const Profile *profile = inquiry->matcher->knowledge.profile;
-    bool beside = !lead->from_root && lead->depth == 1;
+    const KeyName *name = entry->label.segments[entry->label.count - 1];
+    bool beside = !entry->lead.from_root && entry->lead.depth == 1;
+    bool thorough =
+        beside && list_length(inquiry->catalog->entries) - inquiry->catalog->nested_count <=
+                      MAX_FIELDS_COMPARED;
+    Ground ground = inquiry->is_new ? entry->lead.ground : GROUND_NONE;
+    bool for_inner = false;
     ListCell *cell;
 
-    lead->field = profile_of_path(profile, path);
-    /* A habitual extra arrived beside the field, so it is something else. */
-    if (profile_arrived_beside(profile, inquiry->path, path))
-        return;
-    foreach (cell, inquiry->labels)
-        if (find_ground_in_names(inquiry, lfirst(cell), label, beside, &lead->ground)) {
-            lead->for_inner = foreach_current_index(cell) > 0;
-            add_lead(inquiry, lead);
-            return;
+    foreach (cell, inquiry->labels) {
+        const Label *label = lfirst(cell);
+
+        if ((thorough || names_may_agree(label->segments[label->count - 1], name)) &&
+            find_ground_in_names(inquiry, label, &entry->label, beside, &ground)) {
+            for_inner = foreach_current_index(cell) > 0;
+            break;
         }
-    lead->for_inner = false;
-    lead->ground =
-        profile_usually_filled(profile, parent_path, path) ? GROUND_HABIT : GROUND_PECULIAR;
-    if (beside && !profile_of_path(profile, inquiry->path) &&
-        !(lead->required && !(lead->shape->types & TYPE_NULL)) &&
-        (lead->ground == GROUND_HABIT || field_has_peculiarity(lead->shape, lead->field)))
-        add_lead(inquiry, lead);
+    }
+    /* A habitual extra arrived beside the field, so it is something else. */
+    if (ground == GROUND_NONE ||
+        (!inquiry->is_new &&
+         profile_arrived_beside(inquiry->matcher->knowledge.profile, inquiry->path, entry->path)))
+        return;
+
+    Lead lead = entry->lead;
+
+    lead.ground = ground;
+    lead.for_inner = for_inner;
+    add_lead(inquiry, &lead);
 }
 
-static void
-search_fields(Inquiry *inquiry, const Shape *shape, const char *path, Lead lead, Label label)
+static Ground
+ground_in_values(const Profile *profile, const Entry *entry, const char *parent_path, bool required)
 {
-    int depth = lead.depth++;
+    const Lead *lead = &entry->lead;
 
-    label.count++;
-    /* All the fields of one object go before any that lie deeper. */
-    for (int descend = 0; descend <= (lead.depth < MAX_LEAD_DEPTH); descend++)
-        for (int i = 0; i < shape->field_count; i++) {
-            if (inquiry->fields_searched++ >= MAX_FIELDS_SEARCHED &&
-                (depth > 0 || lead.from_root || descend))
-                return;
+    if (lead->from_root || lead->depth > 1 || (required && !(lead->shape->types & TYPE_NULL)))
+        return GROUND_NONE;
+    if (profile_usually_filled(profile, parent_path, entry->path))
+        return GROUND_HABIT;
+    return field_has_peculiarity(lead->shape, lead->field) ? GROUND_PECULIAR : GROUND_NONE;
+}
 
-            const char *field_path = path_append(path, shape->fields[i].name);
+/* Adds the fields of the object that an entry stands for. */
+static void
+list_fields(Matcher *matcher, Catalog *catalog, const Entry *object)
+{
+    const Profile *profile = matcher->knowledge.profile;
+    const Shape *shape = object->lead.shape;
+    bool nested = object->lead.from_root || object->lead.depth > 0;
 
-            CHECK_FOR_INTERRUPTS();
-            lead.path[depth] = shape->fields[i].name;
-            lead.shape = shape_of_field(shape, i);
-            lead.required = shape->fields[i].required;
-            label.segments[depth] = matcher_name(inquiry->matcher, shape->fields[i].name);
-            if (!descend)
-                examine_field(inquiry, &lead, &label, path, field_path);
-            else if (strcmp(field_path, inquiry->stray->parent_path) != 0)
-                search_fields(inquiry, lead.shape, field_path, lead, label);
-        }
+    for (int i = 0; i < shape->field_count; i++) {
+        if (nested && catalog->nested_count >= MAX_NESTED_FIELDS)
+            return;
+
+        Entry *entry = memcpy(palloc(sizeof(Entry)), object, sizeof(Entry));
+
+        CHECK_FOR_INTERRUPTS();
+        entry->path = path_append(object->path, shape->fields[i].name);
+        entry->label.segments[entry->label.count++] = matcher_name(matcher, shape->fields[i].name);
+        entry->lead.path[entry->lead.depth++] = shape->fields[i].name;
+        entry->lead.shape = shape_of_field(shape, i);
+        entry->lead.field = profile_of_path(profile, entry->path);
+        entry->lead.ground =
+            ground_in_values(profile, entry, object->path, shape->fields[i].required);
+        catalog->entries = lappend(catalog->entries, entry);
+        catalog->nested_count += nested;
+    }
 }
 
 static const KeyName *
@@ -176,6 +212,47 @@ parent_name(Matcher *matcher, const Stray *stray)
                           : matcher_title(matcher, stray->parent_shape);
 }
 
+static bool
+is_stale(const Matcher *matcher, int64 profiled)
+{
+    return profile_payloads(matcher->knowledge.profile) > profiled + profiled / 4;
+}
+
+static const Catalog *
+find_catalog(Matcher *matcher, JValue payload, const Stray *stray)
+{
+    uint64 scope = (uintptr_t) stray->parent_shape;
+    Catalog *catalog = key_map_get(matcher->catalogs, scope, jvalue_cstring(stray->parent_path));
+
+    if (catalog && !is_stale(matcher, catalog->profiled))
+        return catalog;
+
+    Surroundings surroundings = {{parent_name(matcher, stray), NULL}};
+    const Shape *root = shape_for(shape_root(matcher->knowledge.schema), payload);
+    MemoryContext caller = MemoryContextSwitchTo(matcher->memo);
+    const char *path = pstrdup(stray->parent_path);
+
+    catalog = palloc(sizeof(Catalog));
+    *catalog = (Catalog){.profiled = profile_payloads(matcher->knowledge.profile),
+                         .surroundings = surroundings};
+    list_fields(matcher, catalog, &(Entry){.lead = {.shape = stray->parent_shape}, .path = path});
+    /* No rule leads out of an array. */
+    if (path[0] != '\0' && !strstr(path, "/*"))
+        list_fields(matcher, catalog,
+                    &(Entry){.lead = {.shape = root, .from_root = true}, .path = ""});
+    /* The list grows on the way, so that near fields go before deep ones. */
+    for (int i = 0; i < list_length(catalog->entries); i++) {
+        const Entry *entry = list_nth(catalog->entries, i);
+
+        if (entry->lead.depth < MAX_LEAD_DEPTH && strcmp(entry->path, path) != 0)
+            list_fields(matcher, catalog, entry);
+    }
+    key_map_put(matcher->catalogs, scope, jvalue_cstring(path), catalog);
+    matcher->memo_entries += 1 + list_length(catalog->entries) / 2;
+    MemoryContextSwitchTo(caller);
+    return catalog;
+}
+
 static Dossier *
 compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
 {
@@ -184,16 +261,16 @@ compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
     MemoryContext caller = MemoryContextSwitchTo(scratch);
     const Profile *profile = matcher->knowledge.profile;
     Inquiry inquiry = {.matcher = matcher,
-                       .stray = stray,
-                       .surroundings = {{parent_name(matcher, stray), NULL}},
+                       .catalog = find_catalog(matcher, payload, stray),
                        .path = path_append(stray->parent_path, stray->key)};
+    ListCell *cell;
 
+    inquiry.is_new = !profile_of_path(profile, inquiry.path);
     add_labels(&inquiry, (Label){0}, stray->key, stray->value);
-    search_fields(&inquiry, stray->parent_shape, stray->parent_path, (Lead){0}, (Label){0});
-    /* No rule leads out of an array. */
-    if (stray->parent_path[0] != '\0' && !strstr(stray->parent_path, "/*"))
-        search_fields(&inquiry, shape_for(shape_root(matcher->knowledge.schema), payload), "",
-                      (Lead){.from_root = true}, (Label){0});
+    foreach (cell, inquiry.catalog->entries) {
+        CHECK_FOR_INTERRUPTS();
+        examine_field(&inquiry, lfirst(cell));
+    }
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(scratch);
 
@@ -220,12 +297,6 @@ hash_inner_keys(JValue value)
     return hash_bytes((const unsigned char *) cursor.base, (int) cursor.value_offset);
 }
 
-static bool
-is_stale(const Matcher *matcher, const Dossier *dossier)
-{
-    return profile_payloads(matcher->knowledge.profile) > dossier->profiled + dossier->profiled / 4;
-}
-
 static const Dossier *
 find_dossier(Matcher *matcher, JValue payload, const Stray *stray)
 {
@@ -236,7 +307,7 @@ find_dossier(Matcher *matcher, JValue payload, const Stray *stray)
 
     Dossier *dossier = key_map_get(matcher->strays, scope, stray->key);
 
-    if (likely(dossier && !is_stale(matcher, dossier)))
+    if (likely(dossier && !is_stale(matcher, dossier->profiled)))
         return dossier;
 
     /* Keys that are data would each be remembered once and never met again. */
