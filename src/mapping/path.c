@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "mapping/path.h"
+#include "miscadmin.h"
 #include "stated_limits.h"
 
 bool
@@ -100,4 +101,23 @@ path_is_within(const char *path, const char *ancestor)
     size_t length = strlen(ancestor);
 
     return strncmp(path, ancestor, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+bool
+path_may_exist(Path path, JValue value)
+{
+    if (path.depth == 0 || !jvalue_is_container(value))
+        return path.depth == 0 ? value.type != J_ABSENT : value.type == J_STRING;
+
+    Path rest = {path.segments + 1, path.depth - 1};
+    JValue child;
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    if (value.type == J_OBJECT && !segment_is_wildcard(path.segments[0]))
+        return path_may_exist(rest, jvalue_member(value, path.segments[0]));
+    for (JCursor cursor = jcursor_open(value); jcursor_next_item(&cursor, &child);)
+        if (path_may_exist(rest, child))
+            return true;
+    return false;
 }

@@ -31,3 +31,6 @@ extern int path_count_wildcards(Path path);
 
 /* Whether the path is the ancestor itself or lies under it. */
 extern bool path_is_within(const char *path, const char *ancestor);
+
+/* Whether the path leads to something in the value, or into a string, which may hold JSON. */
+extern bool path_may_exist(Path path, JValue value);

@@ -5,6 +5,7 @@
 
 #include "json/build.h"
 #include "mapping/apply.h"
+#include "mapping/path.h"
 #include "pipeline/controller.h"
 #include "store/drifts.h"
 #include "store/registry.h"
@@ -139,9 +140,24 @@ with_objection(const Jsonb *evidence, const char *objection)
     return jnode_to_jsonb(all);
 }
 
+/* One is enough: the others may be for renames that these payloads no longer show. */
+static bool
+any_source_exists(const List *rules, const Samples *samples)
+{
+    List *payloads = list_concat_copy(samples->attempts, samples->arrived);
+    Path from;
+
+    for (int i = 0; i < list_length(rules); i++)
+        if (path_parse(((const Rule *) list_nth(rules, i))->from, &from))
+            for (int j = 0; j < list_length(payloads); j++)
+                if (path_may_exist(from, jvalue_root(list_nth(payloads, j))))
+                    return true;
+    return false;
+}
+
 /* Returns why the answer cannot be used, or NULL. */
 static const char *
-read_opinion(const Jsonb *answer, Schema *schema, Opinion *opinion)
+read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinion *opinion)
 {
     JValue root = jvalue_root(answer);
     JValue confidence = jvalue_get(root, "confidence");
@@ -156,6 +172,10 @@ read_opinion(const Jsonb *answer, Schema *schema, Opinion *opinion)
             DirectFunctionCall1(numeric_float8_no_overflow, PointerGetDatum(confidence.data)));
     for (int i = 0; problem == NULL && i < list_length(opinion->rules); i++)
         problem = rule_problem(list_nth(opinion->rules, i), schema);
+    if (problem == NULL && (opinion->confidence < 0 || opinion->confidence > 1))
+        problem = "its confidence is not between 0 and 1";
+    if (problem == NULL && opinion->rules != NIL && !any_source_exists(opinion->rules, samples))
+        problem = "its rules read from paths that no held payload has";
     return problem;
 }
 
@@ -220,7 +240,7 @@ decide(const Drift *drift, const Jsonb *answer)
     Decision decision = {0};
     Opinion opinion;
     const char *problem =
-        answer ? read_opinion(answer, contract->setup.knowledge.schema, &opinion) : NULL;
+        answer ? read_opinion(answer, contract->setup.knowledge.schema, &samples, &opinion) : NULL;
 
     if (samples.arrived == NIL) {
         decision.status = samples.unreadable > 0 ? "quarantined" : "accepted";
