@@ -7,6 +7,7 @@
 #include "store/registry.h"
 #include "store/signal.h"
 #include "store/tally.h"
+#include "worker/alert_settings.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -20,6 +21,7 @@ _PG_init(void)
     registry_init();
     tally_init();
     statement_init();
+    alert_settings_init();
     launcher_init();
     MarkGUCPrefixReserved("selfheal");
 }

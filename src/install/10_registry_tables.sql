@@ -76,6 +76,8 @@ CREATE TABLE selfheal.mapping (
     activated_at timestamptz,
     approved_by  text,
     last_used_at timestamptz, -- in the log, as of the worker's last look
+    found_in_release boolean, -- of origin load: held rows needed it besides their drift's mapping
+    announced_at timestamptz, -- of origin load; the others are announced with their drift
     changed_at   timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
     changed_by   text NOT NULL,
     reason       text

@@ -115,6 +115,8 @@ CREATE TABLE selfheal.drift (
     failure_class text NOT NULL,
     cause         text NOT NULL,
     first_seen    timestamptz NOT NULL,
+    opened_at     timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+    announced_at  timestamptz,   -- when it had its one alert
     model_asked   boolean NOT NULL DEFAULT false,
     opinion       jsonb,         -- the model's answer, less its prose
     wants_model   boolean NOT NULL DEFAULT false,

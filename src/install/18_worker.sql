@@ -10,7 +10,9 @@ COMMENT ON FUNCTION selfheal.worker_state() IS
 CREATE TABLE selfheal.installation (
     only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     in_use_since timestamptz NOT NULL DEFAULT pg_catalog.now(),
-    next_upkeep timestamptz NOT NULL DEFAULT pg_catalog.now()
+    next_upkeep timestamptz NOT NULL DEFAULT pg_catalog.now(),
+    digest_until timestamptz, -- the end of the last weekly digest's period
+    slack_ready_at timestamptz NOT NULL DEFAULT '-infinity'
 );
 COMMENT ON TABLE selfheal.installation IS 'Has its row once a load or a person has woken the worker in this database.';
 

@@ -263,7 +263,7 @@ journal_group(Journal *journal, const Record *record)
 {
     const Outcome *outcome = &record->ruling->outcome;
     bool cache_hit = outcome->verdict != VERDICT_HELD && outcome->applied_count > 0 &&
-                     !journal_adopt_rules(journal, record->contract, outcome);
+                     !journal_adopt_rules(journal, record);
     uint64 facts[] = {record->contract->serial,
                       record->provenance->identity,
                       outcome->signature,

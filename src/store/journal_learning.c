@@ -18,8 +18,10 @@
 #define PROFILE_SAMPLE_INTERVAL 1000
 
 bool
-journal_adopt_rules(Journal *journal, Contract *contract, const Outcome *outcome)
+journal_adopt_rules(Journal *journal, const Record *record)
 {
+    Contract *contract = record->contract;
+    const Outcome *outcome = &record->ruling->outcome;
     bool adopted = false;
 
     for (int i = 0; i < outcome->applied_count; i++) {
@@ -32,6 +34,7 @@ journal_adopt_rules(Journal *journal, Contract *contract, const Outcome *outcome
         FoundRules *found = rule->to != NULL ? &section->moves : &section->set_asides;
         MemoryContext previous = MemoryContextSwitchTo(journal->context);
 
+        section->found_in_release = record->provenance->is_later;
         if (found->mapping_id == 0)
             found->mapping_id = next_id("mapping_mapping_id_seq");
         /* A contract that left the cache meanwhile has found its rules a second time. */
@@ -81,25 +84,24 @@ journal_observe(Journal *journal, Contract *contract, const Jsonb *accepted)
 }
 
 static void
-write_mapping(const Section *section, const FoundRules *found, const char *reason)
+write_mapping(const Section *section, const FoundRules *found, SqlArg now, const char *reason)
 {
     static const char *const mapping_columns[] = {
-        "mapping_id",   "schema_id",  "status",     "rules",  "origin", "created_at",
-        "activated_at", "changed_at", "changed_by", "reason", NULL};
+        "mapping_id",   "schema_id",  "status",     "rules",  "origin",           "created_at",
+        "activated_at", "changed_at", "changed_by", "reason", "found_in_release", NULL};
     static const char *const audit_columns[] = {"id",        "at",         "actor",  "action",
                                                 "schema_id", "mapping_id", "reason", NULL};
 
     if (found->rules == NIL)
         return;
 
-    SqlArg now = arg_time(GetCurrentTimestamp());
     SqlArg schema_id = arg_text(section->schema_id);
     SqlArg actor = arg_text(current_actor());
 
     append_row("mapping", mapping_columns,
                (SqlArg[]){arg_int(found->mapping_id), schema_id, arg_text("active"),
                           arg_jsonb(rules_to_jsonb(found->rules)), arg_text("load"), now, now, now,
-                          actor, arg_text(reason)});
+                          actor, arg_text(reason), arg_bool(section->found_in_release)});
     append_row("audit", audit_columns,
                (SqlArg[]){arg_int(next_id("audit_id_seq")), now, actor, arg_text("mapping active"),
                           schema_id, arg_int(found->mapping_id), arg_text(reason)});
@@ -111,10 +113,12 @@ journal_write_learned(const Section *section)
     static const char *const part_columns[] = {"id", "schema_id", "profile", NULL};
     static const char *const revision_columns[] = {"id", "schema_id", "affects_held", NULL};
     bool has_rules = section->moves.rules != NIL || section->set_asides.rules != NIL;
+    /* One time for both mappings gives them one alert. */
+    SqlArg now = arg_time(GetCurrentTimestamp());
 
-    write_mapping(section, &section->moves,
+    write_mapping(section, &section->moves, now,
                   "certain in the load: the same words, and nothing lost");
-    write_mapping(section, &section->set_asides,
+    write_mapping(section, &section->set_asides, now,
                   "keys that the schema forbids and that map to nothing");
     if (section->profile != NULL)
         append_row("profile_part", part_columns,

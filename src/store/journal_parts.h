@@ -23,6 +23,7 @@ typedef struct Section {
     char *schema_id;
     FoundRules moves;
     FoundRules set_asides;
+    bool found_in_release;
     Profile *profile;
     bool profile_is_news; /* other backends should read the profile again */
     OpenBatch batches[2]; /* indexed by whether retention must spare them */
@@ -60,7 +61,7 @@ extern Section *journal_section(Journal *journal, const Contract *contract);
 extern int64 next_id(const char *sequence);
 
 /* Gives each applied rule that has no mapping one. False if there was none to give. */
-extern bool journal_adopt_rules(Journal *journal, Contract *contract, const Outcome *outcome);
+extern bool journal_adopt_rules(Journal *journal, const Record *record);
 extern void journal_write_learned(const Section *section);
 
 extern Group *journal_group(Journal *journal, const Record *record);

@@ -3,11 +3,14 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "common/pg_prng.h"
 #include "utils/memutils.h"
 
 #include "store/appender.h"
 #include "store/signal.h"
 #include "store/tally.h"
+
+#define COMMITS_PER_ROLL_UP 5000
 
 typedef struct Source {
     const char *schema_id;
@@ -95,6 +98,9 @@ write_counts(void)
                                     arg_time(GetCurrentTransactionStartTimestamp()),
                                     arg_int(count->rows)});
     appender_close(appender);
+    /* By lot, since a connection may load only once. */
+    if (pg_prng_uint32(&pg_global_prng_state) % COMMITS_PER_ROLL_UP == 0)
+        wake_worker_now();
     introduce_database();
 }
 

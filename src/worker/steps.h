@@ -22,3 +22,5 @@ extern char *attempt(void (*work)(void *arg), void *arg);
 
 extern TimestampTz drift_step(void);
 extern TimestampTz model_step(void);
+extern TimestampTz alert_step(void);
+extern TimestampTz retention_step(void);

@@ -52,6 +52,8 @@ static Step steps[] = {
     {.name = "examining drifts", .run = drift_step},
     {.name = "asking models", .run = model_step},
     {.name = "upkeep", .run = upkeep_step},
+    {.name = "alerts", .run = alert_step},
+    {.name = "retention", .run = retention_step},
 };
 
 static MemoryContext step_context;
