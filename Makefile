@@ -77,3 +77,4 @@ $(DATA_built): $(SCRIPT_PARTS) build/inputs
 .PHONY: FORCE
 
 include scripts/tasks.mk
+include test/fuzz/fuzz.mk

@@ -23,3 +23,17 @@ extern void parse_document(const char *text, size_t length, ParseOptions options
 
 /* The name of the fix at one bit of ParseResult.fixes, or NULL past the last. */
 extern const char *parse_fix_name(int bit);
+
+/* One document of a text that holds several, or one stretch of it that is refused. */
+typedef struct ParsedRecord {
+    const char *raw;
+    size_t raw_length;
+    int line;           /* on which it starts, from 1 */
+    ParseResult result; /* with line and column counted in the whole text */
+} ParsedRecord;
+
+typedef struct RecordReader RecordReader;
+
+/* For JSON Lines, and for documents that follow one another. The text must outlive the reader. */
+extern RecordReader *parse_records(const char *text, size_t length, ParseOptions options);
+extern bool parse_next_record(RecordReader *reader, ParsedRecord *record);

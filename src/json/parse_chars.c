@@ -117,7 +117,7 @@ trim_spaces(const Parser *parser, const char *from, const char *at)
 const char *
 line_end(const Parser *parser, const char *at)
 {
-    while (at < parser->end && !is_newline(*at))
+    while (at = skip_plain_text(at, parser->end, '\\'), at < parser->end && !is_newline(*at))
         at++;
     return at;
 }
@@ -171,6 +171,12 @@ comment_end(const Parser *parser, const char *at)
         if (looking_at(parser, at, "*/"))
             return at + 2;
     return NULL;
+}
+
+bool
+starts_fence(const Parser *parser, const char *at)
+{
+    return looking_at(parser, at, "```") || looking_at(parser, at, "~~~");
 }
 
 bool

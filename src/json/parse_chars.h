@@ -2,6 +2,8 @@
 #pragma once
 
 #include "mb/pg_wchar.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
 
 #include "json/parse_state.h"
 
@@ -29,6 +31,7 @@ extern const char *after_separator(const Parser *parser, const char *at, char se
 extern bool starts_comment(const Parser *parser, const char *at);
 /* NULL when the comment is never closed. */
 extern const char *comment_end(const Parser *parser, const char *at);
+extern bool starts_fence(const Parser *parser, const char *at);
 extern bool starts_ellipsis(const Parser *parser, const char *at);
 
 extern const char *skip_unusual_blanks(Parser *parser, const char *at);
@@ -45,5 +48,31 @@ skip_blanks(Parser *parser, const char *at)
         if (!is_space(c))
             return skip_unusual_blanks(parser, at);
     }
+    return at;
+}
+
+/* Finds the next quote, backslash or control character, eight bytes at a time. */
+static inline const char *
+skip_plain_text(const char *at, const char *end, char quote)
+{
+    const uint64 ones = UINT64CONST(0x0101010101010101);
+
+    for (; end - at >= 8; at += 8) {
+        uint64 bytes;
+
+        memcpy(&bytes, at, 8);
+#ifdef WORDS_BIGENDIAN
+        bytes = pg_bswap64(bytes);
+#endif
+        /* A subtraction borrows into the top bit of the first byte that is sought. */
+        uint64 found = (((bytes ^ ones * quote) - ones) | ((bytes ^ ones * '\\') - ones) |
+                        (bytes - ones * ' ')) &
+                       ~bytes & ones * 0x80;
+
+        if (found != 0)
+            return at + pg_rightmost_one_pos64(found) / 8;
+    }
+    while (at < end && *at != quote && *at != '\\' && (unsigned char) *at >= ' ')
+        at++;
     return at;
 }

@@ -5,7 +5,6 @@
 
 #include "json/parse_chars.h"
 #include "json/parse_escape.h"
-#include "json/parse_string.h"
 
 #define REPLACEMENT_CHARACTER 0xFFFD
 #define LAST_CODE_POINT 0x10FFFF
@@ -40,7 +39,7 @@ read_digits(const char *at, const char *end, int count, int radix, pg_wchar *val
     return true;
 }
 
-static inline Escape
+static pg_attribute_always_inline Escape
 json_escape(const char *at, const char *end)
 {
     pg_wchar high;
@@ -123,27 +122,44 @@ other_escape(Parser *parser, const char *at, const char *end, Dialect dialect)
         return (Escape){ESCAPE_UNCLEAR, 1, '\\'};
     if (dialect != DIALECT_JSON)
         return handwritten_escape(at, end);
-    if (hex_escape(at, end).kind != ESCAPE_INVALID && parser->hex_escape == NULL)
-        parser->hex_escape = at;
+    if (parser->script_escape == NULL &&
+        (hex_escape(at, end).kind != ESCAPE_INVALID ||
+         (at[1] == '0' && handwritten_escape(at, end).kind != ESCAPE_UNCLEAR)))
+        parser->script_escape = at;
     return (Escape){ESCAPE_INVALID, 1, '\\'};
 }
 
 bool
-has_invalid_json_escape(const Parser *parser, const char *at, const char *end)
+has_invalid_escape(Parser *parser, const char *at, const char *end, Dialect dialect)
 {
+    bool has_hex = false;
+
     while (at = memchr(at, '\\', end - at), at != NULL) {
         Escape escape = json_escape(at, parser->end);
 
-        if (escape.kind == ESCAPE_INVALID && peek(parser, at + 1) != '\'')
-            return true;
+        if (escape.kind == ESCAPE_INVALID && peek(parser, at + 1) != '\'') {
+            escape = at + 1 < end ? hex_escape(at, end) : escape;
+            if (escape.kind == ESCAPE_INVALID)
+                return true;
+            has_hex = true;
+            /* Python would have printed \x64 as a letter. */
+            if (dialect != DIALECT_JSON && escape.value >= ' ' && escape.value <= '~')
+                parser_doubt(parser, at, "a backslash may be an escape or part of a path");
+        }
         at += Min(escape.length, end - at);
     }
-    return false;
+    if (has_hex && dialect == DIALECT_JSON && parser->script_escape == NULL)
+        parser->script_escape = end;
+    return has_hex && dialect == DIALECT_JSON;
 }
 
-static char *
+static pg_attribute_always_inline char *
 append_character(Parser *parser, const char *at, pg_wchar c, char *out)
 {
+    if (likely(c > 0 && c < 0x80)) {
+        *out = (char) c;
+        return out + 1;
+    }
     if (c == 0 && parser->options.replace_nul) {
         parser->fixes |= FIX_NUL_REPLACED;
         c = REPLACEMENT_CHARACTER;
@@ -152,10 +168,6 @@ append_character(Parser *parser, const char *at, pg_wchar c, char *out)
                       c == 0 ? "jsonb cannot hold U+0000"
                              : "jsonb cannot hold half of a surrogate pair");
         return out;
-    }
-    if (c < 0x80) {
-        *out = (char) c;
-        return out + 1;
     }
     unicode_to_utf8(c, (unsigned char *) out);
     return out + pg_utf_mblen((unsigned char *) out);
@@ -214,6 +226,34 @@ push_literally(Parser *parser, const char *at, const char *end, Dialect dialect)
     tree_push(parser->tree, J_STRING, at, end - at, 0);
 }
 
+/* Copies text up to the next backslash or control character, and returns its length. */
+static inline size_t
+copy_plain_text(const char *at, const char *end, char *out)
+{
+    size_t length = skip_plain_text(at, end, '\\') - at;
+
+    /* Runs between escapes are short, and a move of fixed size needs no call. */
+    if (length <= 16 && end - at >= 16)
+        memcpy(out, at, 16);
+    else
+        memcpy(out, at, length);
+    return length;
+}
+
+static Escape
+read_unusual_escape(Parser *parser, const char *at, const char *end, Dialect dialect)
+{
+    Escape escape = other_escape(parser, at, end, dialect);
+
+    if (escape.kind == ESCAPE_BYTE && escape.value >= 0x80)
+        escape = settle_byte(at, end, escape, dialect);
+    if (escape.kind == ESCAPE_UNCLEAR)
+        parser_reject(parser, at, CAUSE_AMBIGUOUS, "a backslash can be read two ways");
+    if (escape.kind == ESCAPE_INVALID || (escape.kind == ESCAPE_QUOTE && dialect == DIALECT_JSON))
+        parser->fixes |= FIX_BAD_ESCAPE;
+    return escape;
+}
+
 void
 push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dialect)
 {
@@ -229,31 +269,21 @@ push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dia
     bool has_valid = false;
 
     while (at < end) {
-        const char *special = skip_plain_text(at, end, '\\');
-
         CHECK_FOR_INTERRUPTS();
-        memcpy(out, at, special - at);
-        out += special - at;
-        at = special;
-        if (at == end)
-            break;
         if (*at != '\\') {
-            out = append_character(parser, at, *at, out);
-            at++;
+            size_t length = copy_plain_text(at, end, out);
+
+            if (length == 0)
+                out = append_character(parser, at, *at, out);
+            out += length;
+            at += Max(length, 1);
             continue;
         }
 
         Escape escape = json_escape(at, end);
 
-        if (escape.kind == ESCAPE_INVALID)
-            escape = other_escape(parser, at, end, dialect);
-        if (escape.kind == ESCAPE_BYTE && escape.value >= 0x80)
-            escape = settle_byte(at, end, escape, dialect);
-        if (escape.kind == ESCAPE_UNCLEAR)
-            parser_reject(parser, at, CAUSE_AMBIGUOUS, "a backslash can be read two ways");
-        if (escape.kind == ESCAPE_INVALID ||
-            (escape.kind == ESCAPE_QUOTE && dialect == DIALECT_JSON))
-            parser->fixes |= FIX_BAD_ESCAPE;
+        if (unlikely(escape.kind == ESCAPE_INVALID))
+            escape = read_unusual_escape(parser, at, end, dialect);
         if (escape.kind != ESCAPE_INVALID)
             has_valid = true;
         else if (invalid == NULL)

@@ -15,4 +15,5 @@ typedef enum Dialect {
 /* Pushes the string whose content, without its quotes, is from `at` to `end`. */
 extern void push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dialect);
 
-extern bool has_invalid_json_escape(const Parser *parser, const char *at, const char *end);
+/* Whether a backslash starts something that neither JSON nor the dialect's repr() would write. */
+extern bool has_invalid_escape(Parser *parser, const char *at, const char *end, Dialect dialect);

@@ -1,13 +1,13 @@
 /* Numbers, read into the server's numeric format with every digit and their scale. */
 #include "compat.h"
 
+#include "json/decimal.h"
 #include "json/parse_chars.h"
 #include "json/parse_number.h"
 #include "json/parse_word.h"
 #include "stated_limits.h"
 
 /* numeric's layout on disk. The server keeps it private, and pg_upgrade keeps it fixed. */
-#define GROUP_BASE 10000
 #define GROUP_DIGITS 4
 #define SHORT_FORM 0x8000
 #define SHORT_NEGATIVE 0x2000
@@ -20,13 +20,13 @@
 #define LONG_SCALE_MAX 0x3FFF
 #define EXPONENT_LIMIT (PG_INT32_MAX / 2)
 
-typedef struct Decimal {
+typedef struct WrittenNumber {
     const char *digits; /* the whole part, then perhaps a point and the fraction */
     const char *point;  /* the end of the whole part */
     const char *end;
     int64 exponent;
     bool negative;
-} Decimal;
+} WrittenNumber;
 
 /* Pushes a Numeric with its header filled in, and returns the place for its groups of digits. */
 static inline uint16 *
@@ -52,7 +52,7 @@ push_numeric(Parser *parser, bool negative, int weight, int scale, size_t group_
 
 /* The power of ten that a digit stands for. */
 static inline int64
-power_at(const Decimal *number, const char *digit)
+power_at(const WrittenNumber *number, const char *digit)
 {
     return number->exponent + (number->point - digit) - (digit < number->point ? 1 : 0);
 }
@@ -64,7 +64,7 @@ group_of(int64 power)
 }
 
 static inline void
-push_decimal(Parser *parser, const Decimal *number)
+push_decimal(Parser *parser, const WrittenNumber *number)
 {
     static const uint16 powers[GROUP_DIGITS] = {1, 10, 100, 1000};
     const char *first = number->digits;
@@ -154,8 +154,8 @@ read_in_radix(Parser *parser, const char *digits, int radix, bool negative)
 
         for (int i = 0; i < count; i++) {
             carry += groups[i] * radix;
-            groups[i] = carry % GROUP_BASE;
-            carry /= GROUP_BASE;
+            groups[i] = carry % DECIMAL_BASE;
+            carry /= DECIMAL_BASE;
         }
         if (carry > 0)
             groups[count++] = carry;
@@ -220,7 +220,7 @@ const char *
 read_number(Parser *parser, const char *at, Place place)
 {
     const char *start = at;
-    Decimal number = {.negative = *at == '-'};
+    WrittenNumber number = {.negative = *at == '-'};
 
     if (*at == '-' || *at == '+')
         at++;
@@ -258,38 +258,4 @@ read_number(Parser *parser, const char *at, Place place)
     if (likely(next == ',' || is_closer(next) || is_space(next)))
         return at;
     return finish_number(parser, start, at, at == number.point);
-}
-
-typedef struct Magnitude {
-    bool negative;
-    int weight;
-    const uint16 *groups;
-    size_t size;
-} Magnitude;
-
-static Magnitude
-magnitude_of(const ParseNode *node)
-{
-    const uint16 *words = (const uint16 *) ((const char *) node->data + VARHDRSZ);
-    size_t size = node->size - VARHDRSZ - sizeof(uint16);
-
-    if (!(words[0] & SHORT_FORM))
-        return (Magnitude){(words[0] & LONG_NEGATIVE) != 0, (int16) words[1], words + 2,
-                           size - sizeof(uint16)};
-
-    int weight = words[0] & SHORT_WEIGHT_MASK;
-
-    if (weight > SHORT_WEIGHT_MAX)
-        weight -= SHORT_WEIGHT_MASK + 1;
-    return (Magnitude){(words[0] & SHORT_NEGATIVE) != 0, weight, words + 1, size};
-}
-
-bool
-number_nodes_equal(const ParseNode *a, const ParseNode *b)
-{
-    Magnitude x = magnitude_of(a);
-    Magnitude y = magnitude_of(b);
-
-    return x.negative == y.negative && x.weight == y.weight && x.size == y.size &&
-           memcmp(x.groups, y.groups, x.size) == 0;
 }

@@ -4,6 +4,3 @@
 #include "json/parse_state.h"
 
 extern const char *read_number(Parser *parser, const char *at, Place place);
-
-/* By value: 1.0 equals 1. */
-extern bool number_nodes_equal(const ParseNode *a, const ParseNode *b);

@@ -79,7 +79,7 @@ typedef struct Parser {
     Fault fault;
     Fault doubt;                /* counts only if the value turns out not to be valid JSON */
     const char *joined_strings; /* two strings that Python would read as one */
-    const char *hex_escape;     /* \x or \U between double quotes */
+    const char *script_escape;  /* \x, \U or \0 between double quotes */
     bool python_escapes;        /* read those as Python does */
 } Parser;
 

@@ -177,6 +177,8 @@ ends_string(const Parser *parser, StringScan *scan, const char *after)
             scan->problem = "what follows a quote may be a comment or more of the string";
         return true;
     }
+    if (spans_lines(after, next) && starts_string(parser, next))
+        return true;
     if (scan->place == IN_KEY || scan->place == AT_TOP)
         return scan->family != SINGLE_QUOTE || next > after || !is_word_char(char_at(parser, next));
     return container_goes_on(parser, after, scan->place);
@@ -233,7 +235,7 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
            (before == '=' || !may_close(scan->opener, next));
 }
 
-static const char *
+static inline const char *
 skip_to_special(const Parser *parser, const StringScan *scan, const char *at)
 {
     if (scan->opener < 0x80)
@@ -251,14 +253,16 @@ find_end(const Parser *parser, StringScan *scan)
     const char *at = scan->content;
 
     while (at = skip_to_special(parser, scan, at), at < parser->end) {
-        const char *after = next_char(parser, at);
-
         CHECK_FOR_INTERRUPTS();
         if (*at == '\\') {
             scan->has_backslash = true;
-            if (scan->backslashes_escape && (unsigned char) peek(parser, after) >= ' ')
-                after = next_char(parser, after);
-        } else if ((unsigned char) *at < ' ') {
+            at += scan->backslashes_escape && (signed char) peek(parser, at + 1) >= ' ' ? 2 : 1;
+            continue;
+        }
+
+        const char *after = next_char(parser, at);
+
+        if ((unsigned char) *at < ' ') {
             scan->has_control = true;
         } else if (ends_string(parser, scan, after)) {
             if (scan->quotation != NULL && skip_spaces(parser, after) == parser->end)
@@ -307,36 +311,38 @@ starts_with_drive(const Parser *parser, const char *at)
     return is_letter(peek(parser, at)) && looking_at(parser, at + 1, ":\\");
 }
 
-/*
- * Decides whether the backslashes of a string that starts with a drive letter are literal, and if
- * so finds its end again: the last one may stand just before the closing quote.
- */
-static bool
-rescan_as_path(Parser *parser, StringScan *scan)
+static const char *
+next_quote(const Parser *parser, const StringScan *scan, bool skip_escaped)
 {
-    StringScan path = {.opener = scan->opener,
-                       .family = scan->family,
-                       .place = scan->place,
-                       .content = scan->content};
-    const char *first_quote = scan->content;
+    const char *at = scan->content;
 
-    while (first_quote < parser->end && !may_close(scan->opener, char_at(parser, first_quote)))
-        first_quote = next_char(parser, first_quote);
+    while (at < parser->end && !may_close(scan->opener, char_at(parser, at)))
+        at = next_char(parser, skip_escaped && *at == '\\' ? at + 1 : at);
+    return at;
+}
 
+/* After a drive letter, one backslash that cannot be an escape makes all of them literal. */
+static bool
+is_literal_path(Parser *parser, const StringScan *scan, Dialect dialect)
+{
     const char *separator = scan->content + 2;
-    bool sound = scan->close == NULL ? scan->first_inner == NULL
-                                     : scan->problem == NULL && scan->first_inner == NULL;
 
-    if (!has_invalid_json_escape(parser, separator,
-                                 sound && scan->close ? scan->close : first_quote) &&
-        (sound || first_quote[-1] != '\\' || peek(parser, separator + 1) == '\\')) {
-        if (is_one_of(peek(parser, separator + 1), "bfnrt") && peek(parser, separator + 2) >= 'a')
-            parser_doubt(parser, separator, "a backslash may be an escape or part of a path");
+    if (!starts_with_drive(parser, scan->content) || peek(parser, separator + 1) == '\\')
         return false;
-    }
-    find_end(parser, &path);
-    *scan = path;
-    return true;
+
+    const char *first_quote = next_quote(parser, scan, false);
+    const char *close = next_quote(parser, scan, true);
+    StringScan trial = *scan;
+
+    if (has_invalid_escape(parser, separator, first_quote, dialect))
+        return true;
+    /* In "C:\temp\", the backslash at the end is the one. */
+    if (close > first_quote && close < parser->end &&
+        !ends_string(parser, &trial, next_char(parser, close)))
+        return true;
+    if (is_one_of(peek(parser, separator + 1), "bfnrt") && peek(parser, separator + 2) >= 'a')
+        parser_doubt(parser, separator, "a backslash may be an escape or part of a path");
+    return false;
 }
 
 static Dialect
@@ -366,17 +372,15 @@ const char *
 read_string(Parser *parser, const char *at, Place place)
 {
     const char *quote = skip_prefix(parser, at);
-    StringScan scan = {.opener = char_at(parser, quote),
-                       .place = place,
-                       .content = next_char(parser, quote),
-                       .backslashes_escape = true};
+    StringScan scan = {
+        .opener = char_at(parser, quote), .place = place, .content = next_char(parser, quote)};
     Dialect dialect = dialect_of(parser, quote > at ? *at : '\0', scan.opener);
 
     scan.family = family_of(scan.opener);
-    find_end(parser, &scan);
-    if (dialect != DIALECT_RAW && starts_with_drive(parser, scan.content) &&
-        rescan_as_path(parser, &scan))
+    if (dialect != DIALECT_RAW && is_literal_path(parser, &scan, dialect))
         dialect = DIALECT_PATH;
+    scan.backslashes_escape = dialect != DIALECT_PATH;
+    find_end(parser, &scan);
     if (scan.close == NULL || scan.problem != NULL)
         return refuse_string(parser, &scan);
 

@@ -16,6 +16,7 @@
 #include "json/parse_word.h"
 
 #define LONGEST_ASIDE 200
+#define NO_DOCUMENT "the text holds no document"
 #define LARGER_STRUCTURE "the text around the document looks like more of the data"
 
 /* Documents found, by how sure it is that they are meant as documents. */
@@ -36,9 +37,15 @@ typedef struct Search {
     const char *call;      /* the name before a parenthesis that is still open */
     int labels;            /* words such as "name:" that start a line or follow a comma */
     const char *label_end; /* of the last one */
-    bool labelled;         /* a document follows one directly */
-    const char *member;    /* a quoted key and its colon, in prose outside a fence */
+    bool label_is_lower_case;
+    bool in_quotation;  /* since a quote that follows a word, before any document */
+    bool labelled;      /* a document follows one directly */
+    const char *member; /* a quoted key and its colon, in prose outside a fence */
 
+    const char *line_end;
+    const char *prose_until; /* the end of a line that began like a scalar and was not one */
+
+    int citations; /* such as [1] */
     Finds documents;
     Finds scalars;  /* alone on a line */
     Finds mentions; /* [0, 1] or {} in a sentence */
@@ -62,12 +69,6 @@ add_find(Search *search, Finds *finds, const char *at, const Reading *reading)
     if (finds->count++ <= 1)
         finds->second = at;
     search->last = 0;
-}
-
-static bool
-starts_fence(const Parser *parser, const char *at)
-{
-    return looking_at(parser, at, "```") || looking_at(parser, at, "~~~");
 }
 
 static const char *
@@ -101,7 +102,8 @@ line_is_over(const Parser *parser, const char *at)
            starts_comment(parser, at);
 }
 
-/* The end of [INFO], [2026-02-17 16:42], [the manual] or {name}; NULL for any other bracket. */
+/* The end of [INFO], [2026-02-17 16:42], [3 rows], [the manual] or {name}; NULL for any other
+ * bracket. */
 static const char *
 aside_end(const Search *search, const char *opener)
 {
@@ -110,7 +112,11 @@ aside_end(const Search *search, const char *opener)
     const char *digits_end = skip_digits(parser, first);
 
     if (digits_end > first) {
-        if (*opener != '[' || !is_one_of(peek(parser, digits_end), "-:/"))
+        bool counts_things = peek(parser, digits_end) == ' ' &&
+                             is_letter(peek(parser, digits_end + 1)) &&
+                             !starts_scalar(parser, digits_end + 1);
+
+        if (*opener != '[' || !(counts_things || is_one_of(peek(parser, digits_end), "-:/")))
             return NULL;
     } else if (*opener == '{' && peek(parser, first) == '{') {
         first++;
@@ -121,11 +127,26 @@ aside_end(const Search *search, const char *opener)
     for (const char *at = first; at < parser->end && at - opener < LONGEST_ASIDE; at++) {
         if (*at == (*opener == '[' ? ']' : '}'))
             return opener[1] == '{' && peek(parser, at + 1) == '}' ? at + 2 : at + 1;
+        if (*at == '\'' && is_letter(at[-1]) && is_letter(peek(parser, at + 1)) && at - first > 1)
+            continue;
         if (is_one_of(*at, "\"'{}[]\r\n") || (*at == ':' && *opener == '{') ||
             (*at == ',' && !search->prose_in_line && digits_end == first))
             break;
     }
     return NULL;
+}
+
+/* With no words around it, [pending] is a broken document. */
+static bool
+is_aside(const Search *search, const char *opener)
+{
+    const Parser *parser = search->parser;
+    const char *end = aside_end(search, opener);
+
+    if (end == NULL || search->prose_in_line || looking_at(parser, opener, "[object "))
+        return end != NULL;
+    end = skip_spaces(parser, end);
+    return !search->in_fence && (end < parser->end || search->has_prose);
 }
 
 static bool
@@ -216,6 +237,21 @@ looks_like_json(const Parser *parser, const char *at)
                      : is_digit(*at) || *at == '-' || starts_known_word(parser, at);
 }
 
+/* The comma of a CSV line or of a list without its opener, as against that of "Sure, …". */
+static bool
+follows_field(const Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+
+    if (search->last != ',' || search->call != NULL)
+        return false;
+
+    const char *comma = trim_spaces(parser, parser->start, at) - 1;
+    pg_wchar before = char_before(parser, comma);
+
+    return comma + 1 == at || !is_word_char(before) || (before >= '0' && before <= '9');
+}
+
 static const char *
 read_document(Search *search, const char *at, bool wrapped)
 {
@@ -228,39 +264,35 @@ read_document(Search *search, const char *at, bool wrapped)
         search->fault = reading.fault;
         if (!wrapped && search->prose_in_line && search->documents.count == 0 &&
             !looks_like_json(parser, at))
-            return give_up(search, CAUSE_NOT_JSON, parser->start, "the text holds no document");
+            return give_up(search, CAUSE_NOT_JSON, parser->start, NO_DOCUMENT);
         return NULL;
     }
+    if (follows_field(search, at))
+        return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
     if (reading.fault.cause == CAUSE_NONE && !wrapped && is_mention(search, &reading.root)) {
         /* "The primes are [2, 3, 5]." gives an answer; "see [1]" and "in [0, 1] only" do not. */
         if (reading.root.count < 2 ||
             !line_is_over(parser, peek(parser, end) == '.' ? end + 1 : end))
-            reading.fault = (Fault){CAUSE_NOT_JSON, "the text holds no document", parser->start};
-        if (reading.root.count != 1)
+            reading.fault = (Fault){CAUSE_NOT_JSON, NO_DOCUMENT, parser->start};
+        if (reading.root.count == 1)
+            search->citations++;
+        else
             add_find(search, &search->mentions, at, &reading);
+        search->last = ']';
+        search->label_end = NULL;
         return end;
     }
-    if (search->last == ',' && search->prose_in_line && search->call == NULL)
-        return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
+
     if (search->call != NULL && (end = close_call(search, at, end)) == NULL)
         return NULL;
-    search->labelled |= search->label_end != NULL && skip_spaces(parser, search->label_end) == at;
+    /* "Answer: {…}" introduces a document; "owner: {…}" and "Tags: […]" may be one field of many.
+     */
+    if (search->label_end != NULL && skip_spaces(parser, search->label_end) == at &&
+        !search->in_fence)
+        search->labelled |= search->label_is_lower_case || *at == '[';
+    search->label_end = NULL;
     add_find(search, &search->documents, at, &reading);
     return read_terminator(search, end);
-}
-
-static bool
-starts_scalar(const Parser *parser, const char *at)
-{
-    return is_digit(peek(parser, at)) || is_one_of(peek(parser, at), "-+.") ||
-           starts_string(parser, at) || starts_known_word(parser, at);
-}
-
-static bool
-is_first_token(const Search *search)
-{
-    return search->documents.count + search->scalars.count == 0 &&
-           (!search->has_prose || search->in_fence);
 }
 
 /* Whether a scalar that ends here stands alone, as against being the first word of a sentence. */
@@ -281,12 +313,14 @@ try_scalar(Search *search, const char *at)
 {
     Parser *parser = search->parser;
     /* Only the first token may run over lines: trying that on each would take quadratic time. */
-    bool first = is_first_token(search) && (!search->has_prose || !starts_string(parser, at));
+    bool first = search->documents.count + search->scalars.count == 0 && !search->has_prose;
     Parser line = *parser;
     Reading reading = {0};
 
+    if (at >= search->line_end)
+        search->line_end = line_end(parser, at);
     if (!first)
-        line.end = line_end(parser, at);
+        line.end = search->line_end;
 
     const char *end = read_root(&line, at, &reading);
     bool is_text = reading.fault.cause == CAUSE_AMBIGUOUS && !starts_string(parser, at) &&
@@ -314,9 +348,9 @@ try_scalar(Search *search, const char *at)
                        "the text may be a string or a quoted document");
     }
     add_find(search, &search->scalars, at, &reading);
-    end = skip_spaces_in_line(parser, end);
-    if (!is_one_of(peek(parser, end), ",;"))
+    if (!is_one_of(peek(parser, skip_spaces_in_line(parser, end)), ",;"))
         return end;
+    end = skip_spaces_in_line(parser, end);
     search->fixes |= *end == ',' ? FIX_TRAILING_COMMA : FIX_PUNCTUATION;
     return end + 1;
 }
@@ -340,20 +374,27 @@ starts_tuple(Search *search, const char *at)
     return first == parser->end || *first == '(' || *first == ')' || starts_scalar(parser, first);
 }
 
+static void
+note_label(Search *search, const char *word, const char *mark)
+{
+    if (!is_one_of(peek(search->parser, mark), ":=") || peek(search->parser, mark + 1) == '/')
+        return;
+    search->labels++;
+    search->label_is_lower_case = *word >= 'a';
+    search->label_end = mark + 1;
+}
+
 static const char *
 read_prose_word(Search *search, const char *at)
 {
     const Parser *parser = search->parser;
     const char *end = skip_word(parser, at);
-    bool starts_clause = !search->prose_in_line || search->last == ',';
+    bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-';
 
     if (peek(parser, end) == '(' && search->call == NULL)
         search->call = at;
-    if (starts_clause && *at >= 'a' && *at <= 'z' && is_one_of(peek(parser, end), ":=") &&
-        peek(parser, end + 1) != '/') {
-        search->labels++;
-        search->label_end = end + 1;
-    }
+    if (starts_clause && is_letter(*at))
+        note_label(search, at, skip_spaces_in_line(parser, end));
 
     /* A subscript, as in rows[0] and row['id'], or a process number in a log line. */
     if (peek(parser, end) == '[' && !(end - at == 4 && pg_strncasecmp(at, "json", 4) == 0))
@@ -362,6 +403,20 @@ read_prose_word(Search *search, const char *at)
             if (c == parser->end || *c == ']')
                 return c == parser->end ? end : c + 1;
     return end;
+}
+
+/* In `for user "bob": {…}` the quoted word is prose; after a comma it would be a key. */
+static void
+note_quote(Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+
+    if (!search->in_quotation && search->member == NULL &&
+        peek(parser, skip_spaces_in_line(parser, at + 1)) == ':')
+        search->member = at;
+    search->in_quotation = !search->in_quotation && search->prose_in_line && at[-1] == ' ' &&
+                           is_word_char(search->last) && search->last > '9' &&
+                           search->documents.count == 0;
 }
 
 static const char *
@@ -379,9 +434,8 @@ read_prose(Search *search, const char *at)
                        at, "a closer has no opener");
     if (*at == ')')
         search->call = NULL;
-    if (is_one_of(*at, "\"'") && peek(parser, skip_spaces_in_line(parser, end)) == ':' &&
-        (search->member == NULL || search->in_fence))
-        search->member = at;
+    if (is_one_of(*at, "\"'"))
+        note_quote(search, at);
     search->has_prose = search->prose_in_line = true;
     search->last = char_before(parser, end);
     return end;
@@ -417,7 +471,7 @@ read_next(Search *search, const char *at)
         return next_char(parser, at);
     }
     if (is_opener(*at)) {
-        if (aside_end(search, at) != NULL)
+        if (is_aside(search, at))
             return read_prose(search, at);
         return read_document(search, at, starts_wrapped_document(parser, at));
     }
@@ -428,11 +482,12 @@ read_next(Search *search, const char *at)
             return read_comment(search, at);
         if (c == '(' && starts_tuple(search, at))
             return read_document(search, at, false);
-        if (c != '`' && starts_scalar(parser, at)) {
+        if (c != '`' && at >= search->prose_until && starts_scalar(parser, at)) {
             const char *end = try_scalar(search, at);
 
             if (end != at)
                 return end;
+            search->prose_until = search->line_end;
         }
     }
     if (starts_wrapped_document(parser, at))
@@ -455,45 +510,63 @@ is_web_page(const Parser *parser)
 }
 
 static const Finds *
-choose(Search *search)
+surest_finds(const Search *search)
 {
-    const Finds *chosen = &search->documents;
-    const Finds *rival = &search->scalars;
-
-    if (chosen->count == 0 && search->scalars.count > 0 &&
-        (!search->has_prose || search->scalars.fenced))
-        chosen = &search->scalars;
-    else if (chosen->count == 0)
-        chosen = &search->mentions;
-    if (chosen != &search->documents || search->scalars.count == 0)
-        rival = &search->mentions;
-
-    if (chosen->count == 0 ||
-        (chosen == &search->mentions && chosen->first.fault.cause != CAUSE_NONE))
-        give_up(search, CAUSE_NOT_JSON, search->parser->start, "the text holds no document");
-    else if (search->member != NULL && !chosen->fenced)
-        give_up(search, CAUSE_AMBIGUOUS, search->member, LARGER_STRUCTURE);
-    else if (chosen->count > 1 ||
-             (rival != chosen && rival->count > 0 && (!chosen->fenced || rival->fenced)))
-        give_up(search, CAUSE_MULTIPLE_DOCUMENTS,
-                chosen->count > 1 ? chosen->second : Max(chosen->second, rival->second),
-                "the text holds more than one document");
-    else if (search->labelled && search->labels > 1)
-        give_up(search, CAUSE_AMBIGUOUS, chosen->second, LARGER_STRUCTURE);
-    return chosen;
+    if (search->documents.count > 0)
+        return &search->documents;
+    if (search->scalars.count > 0 && (!search->has_prose || search->scalars.fenced))
+        return &search->scalars;
+    return &search->mentions;
 }
 
-void
-read_text(Parser *parser, Reading *reading)
+/* Where a second document starts, or NULL. A fence sets its content apart from lesser finds. */
+static const char *
+second_document(const Search *search, const Finds *chosen)
 {
-    Search search = {.parser = parser};
+    const Finds *lesser[] = {&search->scalars, &search->mentions};
+
+    if (chosen->count > 1)
+        return chosen->second;
+    for (size_t i = 0; i < lengthof(lesser); i++)
+        if (lesser[i] != chosen && lesser[i]->count > 0 && (!chosen->fenced || lesser[i]->fenced))
+            return Max(chosen->second, lesser[i]->second);
+    return NULL;
+}
+
+static const Reading *
+choose(Search *search)
+{
+    const Finds *chosen = surest_finds(search);
+    const char *second = second_document(search, chosen);
+
+    if (chosen->count == 0 || (chosen == &search->mentions && search->citations > 0))
+        give_up(search, CAUSE_NOT_JSON, search->parser->start, NO_DOCUMENT);
+    else if (search->member != NULL && !chosen->fenced)
+        give_up(search, CAUSE_AMBIGUOUS, search->member, LARGER_STRUCTURE);
+    else if (second != NULL)
+        give_up(search, CAUSE_MULTIPLE_DOCUMENTS, second, "the text holds more than one document");
+    else if (search->labelled && search->labels > 1)
+        give_up(search, CAUSE_AMBIGUOUS, chosen->second, LARGER_STRUCTURE);
+    return &chosen->first;
+}
+
+static void
+search_text(Parser *parser, Reading *reading)
+{
+    Search search = {.parser = parser, .line_end = parser->start, .prose_until = parser->start};
     const char *at = is_web_page(parser) ? parser->end : parser->start;
+
+    /* Some web services start with this, so that a browser cannot run their answer. */
+    if (looking_at(parser, at, ")]}'")) {
+        at += peek(parser, at + 4) == ',' ? 5 : 4;
+        search.has_prose = true;
+    }
 
     while (at != NULL && at < parser->end) {
         CHECK_FOR_INTERRUPTS();
         at = read_next(&search, at);
     }
-    *reading = at != NULL ? choose(&search)->first : (Reading){0};
+    *reading = at != NULL ? *choose(&search) : (Reading){0};
     if (search.fault.cause != CAUSE_NONE)
         reading->fault = search.fault;
     reading->fixes |= search.fixes;
@@ -501,4 +574,25 @@ read_text(Parser *parser, Reading *reading)
         reading->fixes &= ~(search.fixes & FIX_PUNCTUATION);
     else if (search.has_prose)
         reading->fixes |= FIX_PROSE;
+}
+
+/* {"a or {'a: neither an aside nor a quoted document starts like that. */
+static inline bool
+starts_with_plain_key(const Parser *parser)
+{
+    return parser->end - parser->start > 2 && parser->start[0] == '{' &&
+           is_one_of(parser->start[1], "\"'") && parser->start[2] != '"';
+}
+
+void
+read_text(Parser *parser, Reading *reading)
+{
+    /* Most texts are one object and nothing else, and short ones would feel the search. */
+    if (starts_with_plain_key(parser) && parser->end[-1] == '}') {
+        const char *end = read_root(parser, parser->start, reading);
+
+        if (end == NULL || end == parser->end)
+            return;
+    }
+    search_text(parser, reading);
 }

@@ -3,7 +3,7 @@
 
 #include "miscadmin.h"
 
-#include "json/parse_number.h"
+#include "json/decimal.h"
 #include "json/parse_tree.h"
 
 #define LARGEST_BLOCK ((size_t) 4 * 1024 * 1024)
@@ -136,6 +136,12 @@ child_count(const ParseNode *container)
     return container->type == J_OBJECT ? 2 * container->count : container->count;
 }
 
+static Decimal
+decimal_of(const ParseNode *number)
+{
+    return decimal_from((JValue){number->data, number->size, J_NUMBER});
+}
+
 static bool
 nodes_equal(const ParseNode *a, const ParseNode *b)
 {
@@ -144,7 +150,7 @@ nodes_equal(const ParseNode *a, const ParseNode *b)
     if (a->type == J_STRING)
         return compare_keys(a, b) == 0;
     if (a->type == J_NUMBER)
-        return number_nodes_equal(a, b);
+        return decimal_compare(decimal_of(a), decimal_of(b)) == 0;
     if (a->type < J_ARRAY)
         return true;
     if (a->count != b->count)

@@ -398,7 +398,7 @@ read_from_scratch(Parser *parser, const char *at, bool python_escapes)
     parser->depth = 0;
     parser->fixes = 0;
     parser->fault = parser->doubt = (Fault){0};
-    parser->joined_strings = parser->hex_escape = NULL;
+    parser->joined_strings = parser->script_escape = NULL;
     parser->python_escapes = python_escapes;
     return read_value(parser, at, AT_TOP);
 }
@@ -412,12 +412,12 @@ read_root(Parser *parser, const char *at, Reading *reading)
     uint32 base = parser->tree->height;
     const char *end = read_from_scratch(parser, at, false);
 
-    if (end != NULL && parser->hex_escape != NULL && (parser->fixes & python))
+    if (end != NULL && parser->script_escape != NULL && (parser->fixes & python))
         end = read_from_scratch(parser, at, true);
     if (end != NULL) {
         reading->root = *tree_top(parser->tree);
-        if (parser->hex_escape != NULL && (parser->fixes & (FIX_UNQUOTED_KEY | FIX_WRAPPER)))
-            parser_ambiguous(parser, parser->hex_escape, "a backslash can be read two ways");
+        if (parser->script_escape != NULL && (parser->fixes & (FIX_UNQUOTED_KEY | FIX_WRAPPER)))
+            parser_ambiguous(parser, parser->script_escape, "a backslash can be read two ways");
         if (parser->joined_strings != NULL && (parser->fixes & python))
             parser_ambiguous(parser, parser->joined_strings,
                              "two strings may lack a comma or be one string, as in Python");

@@ -122,6 +122,13 @@ starts_known_word(const Parser *parser, const char *at)
     return word.meaning >= WRAPS_NUMBER ? peek(parser, end) == '(' : word.meaning != MEANS_NOTHING;
 }
 
+bool
+starts_scalar(const Parser *parser, const char *at)
+{
+    return is_digit(peek(parser, at)) || is_one_of(peek(parser, at), "-+.") ||
+           starts_string(parser, at) || starts_known_word(parser, at);
+}
+
 static void
 push_non_finite(Parser *parser, const char *at, Meaning meaning)
 {

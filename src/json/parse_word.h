@@ -10,3 +10,4 @@ extern const char *read_bare_key(Parser *parser, const char *at);
 extern const char *skip_bare_key(const Parser *parser, const char *at);
 /* Whether a literal or a known call starts here, and not some other word. */
 extern bool starts_known_word(const Parser *parser, const char *at);
+extern bool starts_scalar(const Parser *parser, const char *at);

@@ -74,25 +74,27 @@ options_from_arguments(FunctionCallInfo fcinfo)
 }
 
 static CallCache *
-call_cache(FunctionCallInfo fcinfo)
+new_call_cache(FunctionCallInfo fcinfo)
 {
-    if (fcinfo->flinfo->fn_extra == NULL) {
-        MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-        CallCache *cache = palloc0(sizeof(CallCache));
+    CallCache *cache = palloc0(sizeof(CallCache));
 
-        if (get_call_result_type(fcinfo, NULL, &cache->row_type) != TYPEFUNC_COMPOSITE)
-            elog(ERROR, "return type must be a row type");
-        cache->row_type = BlessTupleDesc(cache->row_type);
-        cache->context = CurrentMemoryContext;
-        MemoryContextSwitchTo(caller);
-        fcinfo->flinfo->fn_extra = cache;
-    }
-    return fcinfo->flinfo->fn_extra;
+    if (get_call_result_type(fcinfo, NULL, &cache->row_type) != TYPEFUNC_COMPOSITE)
+        elog(ERROR, "return type must be a row type");
+    cache->row_type = BlessTupleDesc(cache->row_type);
+    cache->context = CurrentMemoryContext;
+    return cache;
 }
 
 SQL_FUNCTION(heal_parse)
 {
-    CallCache *cache = call_cache(fcinfo);
+    if (fcinfo->flinfo->fn_extra == NULL) {
+        MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+        fcinfo->flinfo->fn_extra = new_call_cache(fcinfo);
+        MemoryContextSwitchTo(caller);
+    }
+
+    CallCache *cache = fcinfo->flinfo->fn_extra;
     text *raw = PG_GETARG_TEXT_PP(0);
     ParseResult result;
     Datum values[RESULT_COLUMNS];
@@ -102,4 +104,41 @@ SQL_FUNCTION(heal_parse)
                    &result);
     fill_result_columns(cache, &result, values, nulls);
     return HeapTupleGetDatum(heap_form_tuple(cache->row_type, values, nulls));
+}
+
+typedef struct ParseAllState {
+    CallCache *cache;
+    RecordReader *reader;
+} ParseAllState;
+
+SQL_FUNCTION(heal_parse_all)
+{
+    if (SRF_IS_FIRSTCALL()) {
+        FuncCallContext *first = SRF_FIRSTCALL_INIT();
+        MemoryContext caller = MemoryContextSwitchTo(first->multi_call_memory_ctx);
+        ParseAllState *state = palloc(sizeof(ParseAllState));
+        text *raw = PG_GETARG_TEXT_PP(0);
+
+        state->cache = new_call_cache(fcinfo);
+        state->reader =
+            parse_records(VARDATA_ANY(raw), VARSIZE_ANY_EXHDR(raw), options_from_arguments(fcinfo));
+        first->user_fctx = state;
+        MemoryContextSwitchTo(caller);
+    }
+
+    FuncCallContext *calls = SRF_PERCALL_SETUP();
+    ParseAllState *state = calls->user_fctx;
+    ParsedRecord record;
+
+    if (!parse_next_record(state->reader, &record))
+        SRF_RETURN_DONE(calls);
+
+    Datum values[2 + RESULT_COLUMNS] = {
+        Int32GetDatum(record.line),
+        PointerGetDatum(cstring_to_text_with_len(record.raw, (int) record.raw_length))};
+    bool nulls[2 + RESULT_COLUMNS] = {false, false};
+
+    fill_result_columns(state->cache, &record.result, values + 2, nulls + 2);
+    SRF_RETURN_NEXT(calls,
+                    HeapTupleGetDatum(heap_form_tuple(state->cache->row_type, values, nulls)));
 }
