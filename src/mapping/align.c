@@ -105,7 +105,7 @@ link_conversions(Overlay *overlay)
     return found;
 }
 
-/* The content of a path's last key, and of all its keys. */
+/* The content of a path's last key, which the other path must have among all its words. */
 typedef struct Signature {
     uint64 leaf;
     uint64 path;
@@ -115,12 +115,12 @@ static Signature
 sign_slot(Overlay *overlay, const Slot *slot)
 {
     const KeyName *title = slot_subject(overlay, slot->scope);
-    Signature signature = {.path = title ? title->word_bits : 0};
+    Signature signature = {.path = title ? title->all_word_bits : 0};
 
     for (const Slot *step = slot; step->scope != step; step = step->parent) {
         const KeyName *name = matcher_name(overlay->matcher, step->key);
 
-        signature.path |= name->word_bits;
+        signature.path |= name->all_word_bits;
         if (step == slot) {
             signature.leaf = name->word_bits;
         }
@@ -137,7 +137,7 @@ sign_place(Overlay *overlay, const Place *place, uint64 *former_names)
     *former_names = 0;
     for (const Place *step = place; step; step = step->parent) {
         uint64 bits =
-            step->scope != step ? matcher_name(overlay->matcher, step->key)->word_bits : 0;
+            step->scope != step ? matcher_name(overlay->matcher, step->key)->all_word_bits : 0;
 
         signature.path |= bits;
         *former_names |= step->link ? bits : 0;

@@ -446,7 +446,7 @@ without_grammar(Words words)
 }
 
 static uint64
-content_bits(const Words *words)
+word_bits(const Words *words, bool only_content)
 {
     uint64 bits = 0;
 
@@ -454,8 +454,8 @@ content_bits(const Words *words)
         const Word *word = &words->items[i];
         char first = word->text[0];
 
-        if ((word->term->roles & ROLES_WITHOUT_CONTENT) || word->term->unit ||
-            word->term->reading_count > 1)
+        if (only_content && ((word->term->roles & ROLES_WITHOUT_CONTENT) || word->term->unit ||
+                             word->term->reading_count > 1))
             continue;
         if (first >= 'a' && first <= 'z')
             bits |= UINT64CONST(1) << (first - 'a');
@@ -507,8 +507,9 @@ name_read(const Dictionary *dictionary, JValue key)
         add_word(&name->words, (Word){name->spelling, &unknown_term, false, false});
         name->concepts = name->words;
     }
-    name->word_bits = content_bits(&name->words);
-    name->concept_bits = content_bits(&name->concepts);
+    name->word_bits = word_bits(&name->words, true);
+    name->all_word_bits = word_bits(&name->words, false);
+    name->concept_bits = word_bits(&name->concepts, true);
     return name;
 }
 

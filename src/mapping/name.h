@@ -26,6 +26,7 @@ typedef struct KeyName {
     /* A bit for each word and concept with content. A typo leaves its word's bit as it is. */
     uint64 word_bits;
     uint64 concept_bits;
+    uint64 all_word_bits; /* also for the words without content */
 } KeyName;
 
 /* The dictionary may be NULL, for the built-in words alone. */

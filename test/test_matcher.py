@@ -1,0 +1,325 @@
+"""The matcher's witnesses and vetoes, its dictionary and profiles, and real schemas."""
+
+import copy
+import json
+import re
+
+import pytest
+from psycopg.types.json import Jsonb
+
+from model_mock import answer, mapping
+
+NUMBER, STRING = {"type": "number"}, {"type": "string"}
+CUSTOMER = {"type": "string", "pattern": "^C-[0-9]{6}$"}
+INCIDENT = {
+    "/customer/custId": "/customer/customer_id",
+    "/customer/ltv_eur": "/customer/lifetime_value",
+    "/customer/contact_phone": "/customer/phone_number",
+    "/transaction/line_items/*/article_id": "/transaction/items/*/sku_code",
+}
+SUBTREE = {"/transaction/line_items": "/transaction/items"}
+
+
+def record(optional=(), closed=False, **fields):
+    required = [name for name in fields if name not in optional]
+    schema = {"type": "object", "properties": fields, "required": required}
+    return schema | {"additionalProperties": False} if closed else schema
+
+
+def register(db, schema, history=(), **policy):
+    db.execute("SELECT heal_register('s', %s)", [schema])
+    for name, value in policy.items():
+        db.execute(f"SELECT heal_configure('s', {name} => %s)", [value])
+    load(db, *history)
+
+
+def load(db, *payloads):
+    """Returns how many payloads stay held once the worker is done."""
+    db.execute("SELECT heal_repair(p, 's') FROM jsonb_array_elements(%s) p", [Jsonb(payloads)])
+    return db.value("CALL heal_wait('s', '60 s')")
+
+
+def explain(db, payload):
+    return db.row("SELECT status, payload FROM heal_explain(%s, 's')", [payload])
+
+
+def offer(db):
+    """The one proposal in review, as {from: to}, and all that speaks against it."""
+    rules, evidence = db.row("SELECT rules, evidence FROM selfheal.review")
+    against = " ".join(reason for entry in evidence for reason in entry["against"])
+    return {rule["from"]: rule["to"] for rule in rules}, against
+
+
+def camel_cased(value):
+    if isinstance(value, dict):
+        return {
+            re.sub("_(.)", lambda match: match[1].upper(), key): camel_cased(member)
+            for key, member in value.items()
+        }
+    return [camel_cased(item) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize(
+    "field, key",
+    [
+        ("order_number", "Order-No"),
+        ("straße", "STRASSE"),
+        ("image_urls", "imageURLs"),
+        ("error_message", "errmsg"),
+        ("date_of_birth", "dob"),
+        ("total_tax", "tax_total"),
+        ("created_at", "created"),
+        ("is_active", "active"),
+        ("item_count", "no_of_items"),
+        ("temperature_c", "temp_celsius"),
+        ("received_at", "recieved_at"),
+        ("product_name", "prodcut_name"),
+        ("shipping_address", "shiping_adress"),
+    ],
+)
+def test_the_same_words_heal_in_the_load(db, field, key):
+    register(db, record(**{field: NUMBER}))
+    assert explain(db, {key: 7}) == ("repaired", {field: 7})
+
+
+@pytest.mark.parametrize(
+    "field, key",
+    [
+        ("+1", "-1"),
+        ("amount", "amount_%"),
+        ("v12", "v1_2"),
+        ("cart", "carton"),
+        ("contract", "contact"),
+        ("rental", "renal"),
+        ("location", "lactation"),
+        ("item_number", "no_items"),
+        ("order_quantity", "quantity_on_order"),
+        ("customer_id", "client_id"),
+    ],
+)
+def test_other_words_do_not(db, field, key):
+    register(db, record(**{field: NUMBER}))
+    assert explain(db, {key: 7}) == ("held", None)
+
+
+def test_a_key_with_two_fields_to_choose_from_is_held(db):
+    register(db, record(optional=["customerId"], customer_id=NUMBER, customerId=NUMBER))
+    assert explain(db, {"CUSTOMER_ID": 7}) == ("held", None)
+
+
+def test_the_incident_makes_one_right_proposal(db, incident):
+    register(db, incident.schema)
+    assert load(db, incident.drifted, incident.drifted) == 2
+    assert offer(db)[0] == INCIDENT | SUBTREE
+    before = db.value("SELECT before FROM selfheal.review")
+    assert before["customer"]["custId"] == "C-999999"
+    assert before["customer"]["first_name"] == "Aaaaa"
+    db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review")
+    assert explain(db, incident.drifted) == ("repaired", incident.valid)
+
+
+@pytest.mark.parametrize("rules", [INCIDENT, INCIDENT | SUBTREE], ids=["leaves", "subtree"])
+def test_a_model_proves_the_incident_with_no_history(db, mock, incident, rules):
+    mock.script(answer(mapping(rules)))
+    register(db, incident.schema)
+    load(db, incident.drifted)
+    assert explain(db, incident.drifted) == ("repaired", incident.valid)
+
+
+def test_a_currency_in_a_name_needs_the_payload_s_own(db, mock, incident):
+    mock.script(answer(mapping(INCIDENT)))
+    register(db, incident.schema)
+    in_francs = copy.deepcopy(incident.drifted)
+    in_francs["transaction"]["currency"] = "CHF"
+    assert load(db, incident.drifted, in_francs) == 2
+    assert "currency that nothing confirms" in offer(db)[1]
+
+
+def test_names_and_a_prefix_are_two_witnesses(db):
+    register(db, record(customer_id=CUSTOMER))
+    load(db, {"kunden_id": "C-123456"})
+    assert explain(db, {"kunden_id": "C-654321"}) == ("repaired", {"customer_id": "C-654321"})
+
+
+def test_a_learned_prefix_is_a_witness_and_bare_digits_are_none(db):
+    history = [{"customer_id": f"cus_{n}x", "supplier_id": str(n)} for n in (111, 222, 333)]
+    register(db, record(customer_id=STRING, supplier_id=STRING), history)
+    load(db, {"client_id": "cus_444x", "supplier_id": "444"})
+    load(db, {"customer_id": "cus_555x", "vendor_id": "555"})
+    assert offer(db) == ({"/vendor_id": "/supplier_id"}, "it has fewer than two witnesses")
+
+
+def test_a_prefix_that_two_fields_share_is_no_witness(db):
+    register(db, record(customer_id=CUSTOMER, referred_by=CUSTOMER))
+    assert load(db, {"client_id": "C-123456", "referred_by": "C-111111"}) == 1
+
+
+@pytest.mark.parametrize(
+    "risk, key, status",
+    [
+        ("low", "points", "repaired"),
+        ("low", "refund_amount", "held"),
+        ("medium", "points", "held"),
+        ("medium", "betrag", "repaired"),
+        ("high", "betrag", "held"),
+        ("high", "Amount", "held"),
+    ],
+)
+def test_risk_says_what_a_model_s_word_is_worth(db, mock, risk, key, status):
+    mock.script(answer(mapping({f"/{key}": "/amount"})))
+    register(db, record(amount=NUMBER), risk=risk)
+    load(db, {key: 5})
+    assert explain(db, {key: 5})[0] == status
+
+
+def test_nothing_is_offered_where_the_words_contradict(db):
+    register(db, record(net_total=NUMBER))
+    assert load(db, {"gross_total": 5}) == 1
+    assert db.rows("SELECT rules FROM selfheal.review") == []
+
+
+def test_values_unlike_the_profile_veto_even_the_same_words(db):
+    register(db, record(total_amount=NUMBER), [{"total_amount": n} for n in (12.5, 40.25, 7.99)])
+    assert load(db, {"totalAmount": 1999}) == 1
+    assert db.value("SELECT rules -> 0 ->> 'convert' FROM selfheal.review") == "scale:-2"
+    assert explain(db, {"total-amount": 19.99})[0] == "repaired"
+
+
+def test_a_revoked_rule_is_not_found_again_in_another_spelling(db):
+    register(db, record(id=NUMBER, total=NUMBER))
+    wrapped = {"data": {"id": 1, "total": 2}}
+    load(db, wrapped)
+    db.execute("SELECT heal_revoke(mapping_id) FROM selfheal.mappings")
+    assert load(db, wrapped) >= 1
+    assert explain(db, wrapped) == ("held", None)
+    assert db.rows("SELECT rules FROM selfheal.review") == []
+
+
+def test_one_proposal_covers_keys_that_arrive_apart(db):
+    fields = {"total": NUMBER, "weight": NUMBER, "city": STRING}
+    register(db, record(optional=["weight", "city"], closed=True, **fields))
+    load(db, {"summe": 1, "gewicht": 2}, {"summe": 1, "stadt": "Kiel"}, {"summe": 1})
+    assert offer(db)[0] == {"/summe": "/total", "/gewicht": "/weight", "/stadt": "/city"}
+
+
+def test_a_field_that_stopped_arriving_casts_doubt_on_a_new_key(db):
+    schema = record(optional=["mood"], id=NUMBER, mood=STRING)
+    register(db, schema)
+    assert explain(db, {"id": 1, "vibe": "calm"})[0] == "clean"
+    load(db, *[{"id": n, "mood": "calm", "origin": "app"} for n in range(3)])
+    assert explain(db, {"id": 1, "vibe": "calm"})[0] == "doubted"
+    assert explain(db, {"id": 1, "vibe": 3})[0] == "clean"
+    assert explain(db, {"id": 1, "origin": "app"})[0] == "clean"
+
+
+def test_a_field_of_an_older_version_is_no_habitual_extra(db):
+    register(db, record(qty=NUMBER), [{"qty": n} for n in (1, 2, 3)])
+    db.execute("SELECT heal_register('s', %s, breaking => true)", [record(quantity=NUMBER)])
+    load(db, *[{"quantity": n} for n in (1, 2, 3)])
+    assert explain(db, {"qty": 2}) == ("repaired", {"quantity": 2})
+
+
+def test_own_terms_extend_the_dictionary(db):
+    register(db, record(gross_weight=NUMBER, customer_id=CUSTOMER))
+    drifted = {"brgew": 4, "acme_kunnr": "C-123456"}
+    db.execute("SELECT heal_add_term('brgew', 'gross weight', 'abbreviation')")
+    db.execute("SELECT heal_add_term('kunnr', 'cust_id')")
+    db.execute("SELECT heal_add_term('acme', kind => 'neutral')")
+    load(db, drifted)
+    assert explain(db, drifted) == ("repaired", {"gross_weight": 4, "customer_id": "C-123456"})
+
+
+def test_titles_and_descriptions_guide_a_guess(db):
+    first = NUMBER | {"title": "Cargo weight"}
+    second = NUMBER | {"description": "How many pallets were loaded"}
+    register(db, record(f1=first, f2=second))
+    load(db, {"pallets": 3, "cargo_wt": 900})
+    assert offer(db)[0] == {"/cargo_wt": "/f1", "/pallets": "/f2"}
+
+
+def test_neither_values_nor_keys_that_are_data_are_kept(db):
+    secrets = ["maren@example.com", "Maren Quandel", "4815162342", "MQ-"]
+    extras = {"maren@example.com": 1, "Maren Quandel": 2, "4815162342": {"x": 1}}
+    history = [{"total": 4815162342, "code": "MQ-1985"} | extras] * 3
+    register(db, record(total=NUMBER, code=STRING), history)
+    load(db, {"summe": 4815162342, "code": "MQ-1985"} | extras)
+    assert offer(db)[0] == {"/summe": "/total"}
+    for relation in ("profile_part", "review", "mappings"):
+        text = db.value(f"SELECT jsonb_agg(r)::text FROM selfheal.{relation} r")
+        assert not [secret for secret in secrets if secret in text], relation
+
+
+def test_a_profile_is_bounded(db):
+    register(db, record(id=NUMBER))
+    load(db, *[{"id": 1} | {f"k{n}_{i}": i for i in range(100)} for n in range(50)])
+    paths = "SELECT count(DISTINCT k) FROM selfheal.profile_part, jsonb_object_keys(profile) k"
+    assert 100 < db.value(paths) < 1100
+
+
+def test_a_pydantic_union_is_seen_through(db):
+    def variant(kind, **fields):
+        return record(closed=True, kind={"const": kind, "type": "string"}, **fields)
+
+    def ref(name):
+        return {"$ref": f"#/$defs/{name}"}
+
+    definitions = {
+        "Card": variant(
+            "card", card_number=STRING, holder={"anyOf": [ref("Who"), {"type": "null"}]}
+        ),
+        "Transfer": variant("transfer", account_number=STRING),
+        "Who": {"allOf": [record(first_name=STRING), record(city=STRING)]},
+    }
+    payments = {"type": "array", "items": {"oneOf": [ref("Card"), ref("Transfer")]}}
+    register(db, record(payments=payments) | {"$defs": definitions})
+
+    def payload(card, holder, first_name, city, account):
+        who = {first_name: "Oda", city: "Graz"}
+        by_card = {"kind": "card", card: "1", holder: who}
+        return {"payments": [by_card, {"kind": "transfer", account: "2"}]}
+
+    valid = payload("card_number", "holder", "first_name", "city", "account_number")
+    assert explain(db, payload("cardNo", "Holder", "firstName", "CITY", "acct_no"))[1] == valid
+    translated = payload("kartennummer", "inhaber", "vorname", "stadt", "kontonummer")
+    load(db, translated)
+    db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review")
+    assert explain(db, translated)[1] == valid
+
+
+def test_a_thousand_strays_are_matched_and_more_are_held(db):
+    names = [f"gauge_{n}_number" for n in range(1001)]
+    register(db, record(optional=names[1:], closed=True, **dict.fromkeys(names, NUMBER)))
+    db.execute("SET statement_timeout = '20 s'")
+    healed = explain(db, {f"gauge{n}No": n for n in range(1000)})
+    assert healed == ("repaired", {name: n for n, name in enumerate(names[:1000])})
+    assert explain(db, {f"gauge{n}No": n for n in range(1001)}) == ("held", None)
+
+
+@pytest.fixture
+def webhooks(shared):
+    folder = shared / "validation-corpus" / "github-webhooks"
+    events = [json.loads(line) for line in (folder / "instances.jsonl").read_text().splitlines()]
+    return json.loads((folder / "schema.json").read_text()), events
+
+
+def test_camel_cased_repositories_heal_in_the_load(db, webhooks):
+    schema, events = webhooks
+    parts = {key: schema[key] for key in ("$schema", "definitions")}
+    register(db, parts | {"$ref": "#/definitions/repository"})
+    repositories = [event["repository"] for event in events if "repository" in event]
+    repositories = [r for r in repositories if db.value("SELECT heal_validate(%s, 's')", [r])]
+    assert len(repositories) > 150
+    for repository in repositories:
+        assert db.value("SELECT heal_repair(%s, 's')", [camel_cased(repository)]) == repository
+
+
+def test_a_drift_is_found_under_the_root_of_the_webhooks(db, webhooks):
+    schema, events = webhooks
+    register(db, schema)
+    event = next(e for e in events if "issue" in e)
+    drifted = copy.deepcopy(event)
+    drifted["issue"]["titel"] = drifted["issue"].pop("title")
+    drifted["repository"]["beschreibung"] = drifted["repository"].pop("description")
+    load(db, drifted)
+    db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review")
+    assert explain(db, drifted) == ("repaired", event)
