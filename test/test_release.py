@@ -51,8 +51,11 @@ def test_the_worker_releases_unasked_as_the_loader(db):
     prepare(db, "t")
     loader = db.create_role("loader")
     db.execute(f"""
-        CREATE TABLE seen (who text);
-        GRANT INSERT ON t, seen TO {loader};
+        CREATE SCHEMA side;
+        CREATE TABLE side.seen (who text);
+        GRANT USAGE ON SCHEMA side TO {loader};
+        GRANT INSERT ON t, side.seen TO {loader};
+        ALTER ROLE {loader} SET search_path = side, public;
         CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN INSERT INTO seen VALUES (current_user); RETURN NULL; END';
         CREATE CONSTRAINT TRIGGER see AFTER INSERT ON t INITIALLY DEFERRED
@@ -60,7 +63,7 @@ def test_the_worker_releases_unasked_as_the_loader(db):
     hold(db.another(loader), "t", 3)
     teach(db)
     wait_until(lambda: count(db, "t") == 3)
-    assert db.column("SELECT who FROM seen") == [loader] * 3
+    assert db.column("SELECT who FROM side.seen") == [loader] * 3
 
 
 def test_a_load_that_commits_after_the_approval_is_released(db):
@@ -149,6 +152,22 @@ def test_a_worker_that_is_terminated_releases_each_row_once(db):
     )
     assert wait(db) == 0
     assert db.row("SELECT count(*), count(DISTINCT k) FROM t") == (60_000, 60_000)
+
+
+def test_without_a_worker_heal_wait_commits_each_batch(plain_db):
+    prepare(plain_db, "t", "locked")
+    hold(plain_db, "t", 5000)
+    hold(plain_db, "locked", 1)
+    assert wait(plain_db) == 5001
+    locker = plain_db.another(autocommit=False)
+    locker.execute("LOCK locked")
+    teach(plain_db)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(wait, plain_db.another())
+        wait_until(lambda: count(plain_db, "t") == 5000)
+        assert not waiting.done()
+        locker.commit()
+        assert waiting.result() == 0
 
 
 def test_collectors_share_no_row_and_do_not_wait(db):

@@ -145,6 +145,8 @@ DO $$
 BEGIN
     ALTER TABLE selfheal.original_batch ALTER record_ids SET COMPRESSION lz4,
         ALTER payloads SET COMPRESSION lz4, ALTER raw_texts SET COMPRESSION lz4;
+    ALTER TABLE selfheal.record_group ALTER changes SET COMPRESSION lz4,
+        ALTER fields SET COMPRESSION lz4, ALTER symptoms SET COMPRESSION lz4;
     ALTER TABLE selfheal.held_record ALTER payload SET COMPRESSION lz4,
         ALTER raw_text SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN

@@ -35,7 +35,7 @@ SELECT h.id, g.schema_id, g.status, g.cause, h.note, g.failure_class, g.fields, 
        g.source_table, h.ref, g.drift_id, g.on_request, g.schema_version, g.loader
 FROM selfheal.held_record AS h
 JOIN selfheal.group_status AS g ON g.id = h.group_id
-WHERE g.attachment IS NOT NULL OR NOT g.healed;
+WHERE g.symptoms IS NOT NULL AND (g.attachment IS NOT NULL OR NOT g.healed);
 COMMENT ON VIEW selfheal.held IS 'One row per payload that is still waiting, with the cause. No values.';
 
 CREATE VIEW selfheal.held_payloads AS

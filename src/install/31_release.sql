@@ -97,30 +97,32 @@ BEGIN
             FROM selfheal.record_group AS r
             WHERE r.schema_id = wanted AND selfheal.lane(r.attachment) = t.lane
               AND r.tried_revision = t.tried_revision AND NOT r.on_request
-            ORDER BY r.first_record LIMIT greatest(row_limit, 2000)) AS g
+            ORDER BY r.first_record LIMIT greatest(row_limit, 1000)) AS g
         WHERE t.lane = selfheal.lane(attached) AND t.tried_revision <> revision
         WINDOW earlier AS (ORDER BY g.next_record ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
     SELECT c.id, c.next_record FROM candidate AS c
-    WHERE c.place <= (SELECT least(min(p.place) - 1, greatest(row_limit, 2000)) FROM candidate AS p
+    WHERE c.place <= (SELECT least(min(p.place) - 1, greatest(row_limit, 1000)) FROM candidate AS p
                       WHERE p.is_past_enough);
 END
 $$;
 COMMENT ON FUNCTION selfheal.due_groups IS 'The groups that have the next due records of one lane.';
 
-CREATE FUNCTION selfheal.advance_groups(shrunk bigint[], finished bigint[], begun bigint[],
+CREATE FUNCTION selfheal.advance_groups(emptied bigint[], finished bigint[], begun bigint[],
     revision bigint, next_record bigint)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     UPDATE selfheal.record_group AS g SET tried_revision = NULL, symptoms = NULL
-    WHERE g.id = ANY (shrunk)
-      AND (SELECT h.id FROM selfheal.held_record AS h WHERE h.group_id = g.id LIMIT 1) IS NULL;
+    WHERE g.id = ANY (emptied || ARRAY(
+        SELECT f FROM unnest(finished) AS f
+        WHERE (SELECT h.id FROM selfheal.held_record AS h WHERE h.group_id = f LIMIT 1) IS NULL));
     UPDATE selfheal.record_group AS g SET tried_revision = revision, resume_at = NULL, conflict_choice = NULL
-    WHERE g.id = ANY (finished) AND g.tried_revision + 0 IS NOT NULL;
+    WHERE g.id = ANY (finished) AND g.tried_revision <> revision AND revision <> 0;
     UPDATE selfheal.record_group AS g SET resume_revision = revision, resume_at = next_record
     WHERE g.id = ANY (begun);
 END
 $$;
-COMMENT ON FUNCTION selfheal.advance_groups IS 'Notes how far a batch has taken its groups.';
+COMMENT ON FUNCTION selfheal.advance_groups IS
+    'Notes how far a batch has taken its groups. With revision 0, it only looks for empty ones.';
 
 CREATE FUNCTION selfheal.pause_release(schema_id text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'selfheal_pause_release';

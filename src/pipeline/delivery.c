@@ -313,7 +313,7 @@ write_run(void *arg)
     if (!OidIsValid(role))
         refuse(run, "the role that inserted it no longer exists");
 
-    RoleSwitch previous = role_enter(role);
+    RoleSwitch previous = role_enter_as_at_login(role);
     RowReader *reader = row_reader_create(run->target, run->parcels->from->column_names);
     Work *work = palloc(sizeof(Work) * run->count);
 

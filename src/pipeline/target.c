@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -46,6 +47,29 @@ void
 target_close(Target *target)
 {
     relation_close(target->table, NoLock);
+}
+
+RoleSwitch
+role_enter_as_at_login(Oid role)
+{
+    if (role == GetUserId() && MyBackendType != B_BG_WORKER)
+        return role_enter(role);
+
+    bool caller_is_trusted = has_privs_of_role(GetUserId(), role);
+    const char *path = sql_text(
+        sql_run("SELECT substr(setting, length('search_path=') + 1) "
+                "FROM pg_db_role_setting, unnest(setconfig) AS setting, pg_database AS d "
+                "WHERE d.datname = current_database() AND setdatabase IN (d.oid, 0) "
+                "  AND setrole::bigint IN ($1, 0) AND starts_with(setting, 'search_path=') "
+                "ORDER BY setrole DESC, setdatabase DESC LIMIT 1",
+                arg_int(role)),
+        0, 0);
+    RoleSwitch previous = role_enter(role);
+
+    /* A caller with fewer rights must not choose what the names in a trigger mean. */
+    if (path != NULL || !caller_is_trusted)
+        role_set("search_path", psprintf("%s, pg_temp", path ? path : "\"$user\", public"));
+    return previous;
 }
 
 static Form_pg_attribute

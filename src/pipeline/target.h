@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/row_key.h"
+#include "store/sql.h"
 #include "utils/tuplestore.h"
 
 typedef struct Target {
@@ -15,6 +16,9 @@ typedef struct Target {
 /* The caller has locked the table. NULL when the table or the attachment is gone. */
 extern Target *target_open(Oid table, const pg_uuid_t *attachment);
 extern void target_close(Target *target);
+
+/* role_enter(), with the search_path that the role's triggers can expect. */
+extern RoleSwitch role_enter_as_at_login(Oid role);
 
 /* Rows shaped like the table's, for a statement to read. */
 typedef struct RowSet {

@@ -100,7 +100,8 @@ provenance_from_row(SqlRows rows, int row)
 
 #define GROUP_COLUMNS                                                                              \
     PROVENANCE_COLUMNS ", g.id, " SCHEMA_REF_COLUMN                                                \
-                       ", g.symptoms, g.healed, g.conflict_choice, g.last_record, g.on_request"
+                       ", g.symptoms, g.healed, g.conflict_choice, g.last_record, g.on_request, "  \
+                       "g.row_count::bigint"
 
 static HeldBatch *
 batch_of_groups(SqlRows rows)
@@ -120,7 +121,8 @@ batch_of_groups(SqlRows rows)
                                        .healed = sql_bool(rows, i, first + 3),
                                        .conflict_choice = sql_text(rows, i, first + 4),
                                        .last_record = sql_int(rows, i, first + 5),
-                                       .next_record = sql_int(rows, i, first + 7)};
+                                       .row_count = sql_int(rows, i, first + 7),
+                                       .next_record = sql_int(rows, i, first + 8)};
         batch->groups[i].provenance.on_request = sql_bool(rows, i, first + 6);
     }
     return batch;
@@ -299,7 +301,7 @@ held_batch_remove(HeldBatch *batch, const HeldRecord *record)
     ItemPointerData location = record->location;
 
     simple_heap_delete(batch->table, &location);
-    record->group->shrank = true;
+    record->group->removed++;
 }
 
 void
@@ -319,21 +321,21 @@ held_batch_close(HeldBatch *batch, int tried_count)
 {
     int64 end = tried_count < batch->count ? batch->records[tried_count].id : batch->end;
     Size size = sizeof(int64) * batch->group_count;
-    IdList shrunk = {0, palloc(size)};
+    IdList emptied = {0, palloc(size)};
     IdList finished = {0, palloc(size)};
     IdList begun = {0, palloc(size)};
 
     table_close(batch->table, NoLock);
     for (int i = 0; i < batch->group_count; i++) {
         const HeldGroup *group = &batch->groups[i];
-        IdList *progress = end > group->last_record ? &finished : &begun;
+        IdList *progress = group->removed == group->row_count                 ? &emptied
+                           : batch->revision == 0 || end > group->last_record ? &finished
+                                                                              : &begun;
 
-        if (group->shrank)
-            shrunk.ids[shrunk.count++] = group->id;
-        if (batch->revision != 0 && end > group->next_record)
+        if (end > group->next_record)
             progress->ids[progress->count++] = group->id;
     }
     sql_run("SELECT selfheal.advance_groups($1, $2, $3, $4, $5)",
-            arg_ints(shrunk.ids, shrunk.count), arg_ints(finished.ids, finished.count),
+            arg_ints(emptied.ids, emptied.count), arg_ints(finished.ids, finished.count),
             arg_ints(begun.ids, begun.count), arg_int(batch->revision), arg_int(end));
 }

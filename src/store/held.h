@@ -21,7 +21,8 @@ typedef struct HeldGroup {
     const char *conflict_choice;
     int64 next_record; /* the first that is not yet tried at this revision */
     int64 last_record;
-    bool shrank;
+    int64 row_count; /* when it was written */
+    int removed;     /* by this batch */
     /* For the caller: the last signature whose symptoms it compared with the group's. */
     bool has_compared;
     uint64 compared_signature;
@@ -39,7 +40,7 @@ typedef struct HeldRecord {
 
 typedef struct HeldBatch {
     Relation table;
-    int64 revision;
+    int64 revision; /* 0 for a single record that was taken out of turn */
     int group_count;
     HeldGroup *groups;
     int count;

@@ -12,7 +12,7 @@
 #include "store/registry.h"
 #include "worker/retrial.h"
 
-#define ROWS_PER_COLLECTION_BATCH 2000
+#define ROWS_PER_COLLECTION_BATCH 1000
 
 /* Returns how many it handed out, or -1 when nothing was left to try. */
 static int

@@ -15,7 +15,7 @@
 #include "worker/release.h"
 #include "worker/retrial.h"
 
-#define ROWS_PER_BATCH 2000
+#define ROWS_PER_BATCH 1000
 /* Far below deadlock_timeout, so that release gives way before a load could be cancelled. */
 #define LOCK_PATIENCE "25ms"
 #define RETRY_MILLISECONDS 250
@@ -145,35 +145,44 @@ take_turn(void *arg)
         target_close(target);
 }
 
+/* A lane that fails is reported only once the others have nothing to do. */
 static bool
-advance_lane(const Lane *lane)
+advance_a_lane(const List *lanes)
 {
-    Turn turn = {lane, false};
-    Failure failure;
+    /* Lanes take turns, so that a long release does not starve a short one. */
+    static unsigned int turns;
+    const Lane *failed = NULL;
+    const char *problem = NULL;
 
-    if (attempt_work(take_turn, &turn, &failure))
-        return turn.advanced;
-    if (!failure_is_passing(&failure))
-        ereport(ERROR, errcode(failure.sqlstate),
-                errmsg("could not release held rows of schema \"%s\": %s", lane->schema_id,
-                       failure_describe(&failure)),
-                errhint("No row was lost. They are tried again."), errhidevalues());
+    for (int i = 0; i < list_length(lanes); i++) {
+        Turn turn = {list_nth(lanes, (int) (turns++ % list_length(lanes))), false};
+        Failure failure;
+
+        if (attempt_work(take_turn, &turn, &failure)) {
+            if (turn.advanced)
+                return true;
+        } else if (!failure_is_passing(&failure)) {
+            failed = turn.lane;
+            problem = failure_describe(&failure);
+        }
+    }
+    if (failed != NULL)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("could not release held rows of schema \"%s\": %s", failed->schema_id, problem),
+            errhint("They stay held. See whether the schema's checks and its table still work."),
+            errhidevalues());
     return false;
 }
 
 bool
 release_batch(const char *schema_id)
 {
-    /* Lanes take turns, so that a long release does not starve a short one. */
-    static unsigned int turns;
     MemoryContext context =
         AllocSetContextCreate(CurrentMemoryContext, "selfheal release", ALLOCSET_DEFAULT_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(context);
-    List *lanes = held_due_lanes(schema_id);
-    bool advanced = false;
+    bool advanced = advance_a_lane(held_due_lanes(schema_id));
 
-    for (int i = 0; !advanced && i < list_length(lanes); i++)
-        advanced = advance_lane(list_nth(lanes, (int) (turns++ % list_length(lanes))));
     MemoryContextSwitchTo(previous);
     MemoryContextDelete(context);
     return advanced;

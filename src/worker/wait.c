@@ -3,6 +3,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -53,8 +54,26 @@ work_in_place(const char *schema_id)
     return did_work;
 }
 
+/* A CALL that is a transaction to itself commits as the worker would, so that no load waits long.
+ */
 static bool
-wait_for_schema(const char *schema_id, TimestampTz deadline)
+may_commit(FunctionCallInfo fcinfo)
+{
+    return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+           !((CallContext *) fcinfo->context)->atomic && !SPI_inside_nonatomic_context() &&
+           !TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
+
+static void
+commit_in_place(void)
+{
+    SPI_connect_ext(SPI_OPT_NONATOMIC);
+    SPI_commit();
+    SPI_finish();
+}
+
+static bool
+wait_for_schema(const char *schema_id, TimestampTz deadline, bool commits)
 {
     MemoryContext per_poll =
         AllocSetContextCreate(CurrentMemoryContext, "heal_wait", ALLOCSET_DEFAULT_SIZES);
@@ -66,7 +85,11 @@ wait_for_schema(const char *schema_id, TimestampTz deadline)
     /* In this order: a sample is dropped only once its group is committed. */
     while ((has_work = samples_are_waiting() || schema_has_work(schema_id, signal_available())) &&
            GetCurrentTimestamp() < deadline) {
-        if (signal_available() || !work_in_place(schema_id)) {
+        bool did_work = !signal_available() && work_in_place(schema_id);
+
+        if (commits)
+            commit_in_place();
+        if (!did_work) {
             TimestampTz next_poll = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), poll_ms);
 
             sleep_until(Min(next_poll, deadline));
@@ -98,7 +121,7 @@ SQL_FUNCTION(heal_wait)
 
     registry_release();
     require_visible_to_worker(schema_id);
-    if (!wait_for_schema(schema_id, deadline))
+    if (!wait_for_schema(schema_id, deadline, !signal_available() && may_commit(fcinfo)))
         ereport(WARNING, errcode(ERRCODE_WARNING),
                 errmsg("heal_wait() timed out with work left for schema \"%s\"", schema_id),
                 errhint("selfheal.status shows what the worker is doing."));
