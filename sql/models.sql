@@ -60,6 +60,7 @@ ORDER BY n, model;
 
 -- Envelopes are checked before they are queued.
 SELECT heal_request('[]');
+SELECT heal_request((repeat('{"schema": ', 300) || '1' || repeat('}', 300))::jsonb);
 SELECT heal_request('{"messages": [{"role": "tool", "content": "a"}], "schema": {}}');
 SELECT heal_request('{"messages": [{"role": "system", "content": "a"}], "schema": {}}');
 \set hello '"messages": [{"role": "user", "content": "Hello"}]'

@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument("--provider", default="llamacpp")
     parser.add_argument("--name", default="local", help="the server's name for the model")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--output-tokens", type=int, default=400)
+    parser.add_argument("--output-tokens", type=int, default=300)
     parser.add_argument("--cases", default="cases.jsonl", help="files in test/data/drift-cases")
     options = parser.parse_args()
     cases = load_cases(options.cases)

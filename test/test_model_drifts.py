@@ -138,6 +138,30 @@ def test_a_model_that_is_added_later_is_asked(db, new_mock, till):
     assert held(db) == 0
 
 
+def test_a_drift_that_no_model_could_answer_is_put_to_a_new_one(db, mock, new_mock, till):
+    mock.script(say("I would rather chat."))
+    till()
+    assert (held(db), drift_status(db)) == (1, "needs_review")
+    better = new_mock()
+    better.script(RIGHT)
+    better.add_to(db, "better")
+    assert held(db) == 0
+    assert (mock.modes, better.modes) == (["strict", "tool", "json", "json"], ["strict"])
+
+
+def test_a_business_check_overrules_a_model(db, mock, till):
+    db.execute("SELECT heal_add_check('pos', 'modest', '$.customer.lifetime_value < 1')")
+    mock.script(RIGHT)
+    till()
+    assert held(db) == 1
+    assert (
+        db.value(
+            "SELECT count(*) FROM selfheal.mappings WHERE status = 'active' AND origin = 'model'"
+        )
+        == 0
+    )
+
+
 def test_a_late_answer_changes_no_person_s_decision(db, mock, till):
     hold = threading.Event()
     mock.script(answer(mapping(RENAMES), hold=hold))

@@ -42,7 +42,8 @@ def extract(db, text):
 def test_text_is_sent_only_where_the_policy_allows(db, mock):
     db.execute("SELECT heal_register('order', %s)", [ORDER])
     with pytest.raises(psycopg.errors.InsufficientPrivilege, match="forbids sending values"):
-        extract(db, "Anna Berg owes 12.50")
+        db.execute("SELECT heal_extract('Zoe Marker owes 12.50', 'order')")
+    assert "Zoe Marker" not in db.cluster.log()
 
     db.execute("SELECT heal_configure('order', send_values => true), heal_pause_models()")
     request_id = extract(db, "Anna Berg owes 12.50")

@@ -84,6 +84,17 @@ def test_a_refusal_or_a_failed_business_check_is_final(db, mock, new_mock):
     assert second.requests == []
 
 
+def test_a_business_check_that_raises_fails_only_its_own_request(db, mock):
+    db.execute("SELECT heal_register('city', %s)", [CITY])
+    db.execute("""CREATE FUNCTION broken(doc jsonb) RETURNS boolean LANGUAGE sql STABLE
+                  PARALLEL SAFE RETURN (doc ->> 'city')::int > 0""")
+    db.execute("SELECT heal_add_check('city', 'broken', function => 'broken(jsonb)')")
+    mock.script(answer(OSLO))
+    status, _, reason = ask(db, schema_id="city")
+    assert status == "failed" and "22P02" in reason and "Oslo" not in reason
+    assert (ask(db)[0], len(mock.requests)) == ("accepted", 2)
+
+
 def test_a_failing_model_gives_way_to_the_next(db, mock, new_mock):
     second = new_mock("gemini")
     second.add_to(db, "second")
@@ -172,7 +183,7 @@ def test_a_request_belongs_to_its_role_and_its_transaction(db, mock):
     other = db.another(role)
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         request(other)
-    db.execute(f"GRANT EXECUTE ON FUNCTION heal_request, heal_add_model TO {role}")
+    db.execute(f"GRANT EXECUTE ON FUNCTION heal_request, heal_result, heal_add_model TO {role}")
     with pytest.raises(psycopg.errors.InsufficientPrivilege, match="superuser"):
         other.execute("SELECT heal_add_model('mine', 'openai', 'm', %s)", [mock.url])
     with pytest.raises(psycopg.errors.UndefinedObject):
@@ -206,9 +217,8 @@ def test_a_pause_or_a_spent_budget_defers_requests(db, mock, stop, lift, allowed
     db.execute(f"SELECT {stop}")
     statuses = [ask(db)[0] for _ in range(4)]
     assert statuses == ["accepted"] * allowed + ["waiting"] * (4 - allowed)
-    assert db.row(
-        "SELECT paused OR budget_spent, cardinality(problems), spend_today FROM selfheal.model_health"
-    ) == (True, 1, Decimal(allowed))
+    health = "paused OR budget_spent, cardinality(problems), spend_today"
+    assert db.row(f"SELECT {health} FROM selfheal.model_health") == (True, 1, Decimal(allowed))
     db.execute(f"SELECT {lift}")
     assert {result(db, request_id)[0] for request_id in range(1, 5)} == {"accepted"}
     assert len(mock.requests) == 4

@@ -158,24 +158,24 @@ has_value(const Source *source, JValue value)
     }
 }
 
-static int
-count_missing(const Source *source, JValue value)
+static bool
+has_every_value(const Source *source, JValue value)
 {
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
     if (!jvalue_is_container(value))
-        return !has_value(source, value);
+        return has_value(source, value);
 
-    int missing = 0;
     JValue child;
 
     for (JCursor cursor = jcursor_open(value); jcursor_next_item(&cursor, &child);)
-        missing += count_missing(source, child);
-    return missing;
+        if (!has_every_value(source, child))
+            return false;
+    return true;
 }
 
-int
-count_invented_values(JValue record, const char *text)
+bool
+record_is_grounded(JValue record, const char *text)
 {
     Source source = {text, text + strlen(text), .numbers = key_map_create(64)};
     ParseResult parsed;
@@ -183,5 +183,5 @@ count_invented_values(JValue record, const char *text)
     parse_document(text, source.end - text, (ParseOptions){0}, &parsed);
     source.is_truncated = parsed.cause != NULL && strcmp(parsed.cause, "truncated") == 0;
     index_numbers(&source);
-    return count_missing(&source, record);
+    return has_every_value(&source, record);
 }

@@ -3,5 +3,5 @@
 
 #include "json/value.h"
 
-/* How many of the record's strings, numbers and booleans are not found in the source. */
-extern int count_invented_values(JValue record, const char *source);
+/* Whether each of the record's strings, numbers and booleans is found in the source. */
+extern bool record_is_grounded(JValue record, const char *source);

@@ -112,20 +112,12 @@ open_envelope(const Utterance *said, const Question *question, bool expects_tool
 static bool
 check_schema(const Form *form, JValue value, CallResult *result)
 {
-    Validity validity = schema_validate(form->schema, value);
-
-    if (validity == PAST_LIMIT)
-        return fail(result, CALL_INVALID, "schema",
-                    psprintf("the answer passes a limit: %s", schema_limit_reached(form->schema)));
-    if (validity != INVALID)
-        return true;
+    const SchemaError *error = first_schema_error(form->schema, value);
 
     /* The place in the schema: the one in the answer may hold a key that is data. */
-    const SchemaError *error = linitial(schema_errors(form->schema, value));
-
-    return fail(
-        result, CALL_INVALID, "schema",
-        psprintf("the answer fails its schema at %s: %s", error->schema_path, error->message));
+    return error == NULL || fail(result, CALL_INVALID, "schema",
+                                 psprintf("the answer fails its schema at %s: %s",
+                                          error->schema_path, error->message));
 }
 
 void

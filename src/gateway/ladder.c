@@ -5,7 +5,7 @@
 #include "gateway/subset.h"
 
 #define JSON_MODE_TRIES 2
-#define MAX_CALLS_UNAVAILABLE 8
+#define MAX_CALLS_UNAVAILABLE 12
 #define MAX_CALLS_INTERRUPTED 3
 
 /* A preferred model that will be back this soon is waited for. */

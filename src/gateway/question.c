@@ -60,9 +60,32 @@ question_read_inline_forms(Question *question, JValue envelope)
             if (strcmp(((Form *) lfirst(cell))->name, name) == 0)
                 ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                                 errmsg("two tools are named \"%s\"", name),
-                                errhint("Give each tool a name of its own."), errhidevalues()));
+                                errhint("Give each tool a name of its own.")));
         question->forms =
             lappend(question->forms, form_inline(name, json_string(tool, "description"),
                                                  jvalue_to_jsonb(jvalue_get(tool, "parameters"))));
     }
+}
+
+const SchemaError *
+first_schema_error(Schema *schema, JValue value)
+{
+    Validity validity = schema_validate(schema, value);
+
+    if (validity == VALID || validity == VALID_WITH_STRAYS)
+        return NULL;
+
+    List *errors = validity == INVALID ? schema_errors(schema, value) : NIL;
+
+    if (errors != NIL)
+        return linitial(errors);
+
+    SchemaError *error = palloc(sizeof(SchemaError));
+
+    *error =
+        (SchemaError){.path = "",
+                      .keyword = "limit",
+                      .schema_path = "#",
+                      .message = psprintf("it passes a limit: %s", schema_limit_reached(schema))};
+    return error;
 }

@@ -34,3 +34,6 @@ extern Form *form_registered(const Contract *contract);
 
 /* The forms of an envelope's "schema" or "tools". Raises for malformed ones. */
 extern void question_read_inline_forms(Question *question, JValue envelope);
+
+/* NULL for a valid value. One that is past a limit has an error too. */
+extern const SchemaError *first_schema_error(Schema *schema, JValue value);

@@ -1,4 +1,4 @@
-/* heal_request(): checks an envelope and queues it. */
+/* heal_request() and heal_extract(): check what is asked, and queue it. */
 #include "compat.h"
 
 #include "gateway/json_text.h"
@@ -6,6 +6,7 @@
 #include "stated_limits.h"
 #include "store/model_queue.h"
 #include "store/registry.h"
+#include "utils/builtins.h"
 
 static const char envelope_schema[] =
     "{\"type\": \"object\", \"additionalProperties\": false, \"required\": [\"messages\"],"
@@ -33,21 +34,17 @@ refuse_envelope(const char *problem)
     ereport(ERROR,
             (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("malformed envelope: %s", problem),
              errhint("Give messages; one of schema_id, schema and tools; and if you wish model, "
-                     "strictness, workflow, risk and idempotency_key."),
-             errhidevalues()));
+                     "strictness, workflow, risk and idempotency_key.")));
 }
 
 static void
 check_envelope(JValue envelope)
 {
-    List *errors =
-        schema_errors(form_inline("", NULL, json_literal(envelope_schema))->schema, envelope);
+    Schema *schema = form_inline("", NULL, json_literal(envelope_schema))->schema;
+    const SchemaError *error = first_schema_error(schema, envelope);
 
-    if (errors != NIL) {
-        const SchemaError *error = linitial(errors);
-
+    if (error != NULL)
         refuse_envelope(psprintf("at \"%s\", %s", error->path, error->message));
-    }
 
     JValue messages = jvalue_get(envelope, "messages");
     int forms = (jvalue_get(envelope, "schema_id").type != J_ABSENT) +
@@ -62,9 +59,9 @@ check_envelope(JValue envelope)
     refuse_envelope("it has no message from the user");
 }
 
-SQL_FUNCTION(heal_request)
+static int64
+add_request(const Jsonb *document)
 {
-    const Jsonb *document = PG_GETARG_JSONB_P(0);
     JValue envelope = jvalue_root(document);
 
     check_envelope(envelope);
@@ -76,12 +73,44 @@ SQL_FUNCTION(heal_request)
         (void) model_named(model);
     if (schema_id == NULL) {
         question_read_inline_forms(&(Question){0}, envelope);
-        PG_RETURN_INT64(queue_add_request(NULL, document));
+        return queue_add_request(NULL, document);
     }
 
     int64 request_id = queue_add_request(registry_acquire(schema_id), document);
 
     registry_release();
+    return request_id;
+}
+
+/* The caller's statement holds the text, so no error from further in may log it. */
+static void
+hide_values(void *arg pg_attribute_unused())
+{
+    errhidevalues();
+}
+
+SQL_FUNCTION(heal_request)
+{
+    ErrorContextCallback hiding = {error_context_stack, hide_values, NULL};
+
+    error_context_stack = &hiding;
+
+    int64 request_id = add_request(PG_GETARG_JSONB_P(0));
+
+    error_context_stack = hiding.previous;
+    PG_RETURN_INT64(request_id);
+}
+
+SQL_FUNCTION(heal_extract)
+{
+    ErrorContextCallback hiding = {error_context_stack, hide_values, NULL};
+
+    error_context_stack = &hiding;
+
+    int64 request_id = queue_add_extraction(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+                                            text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+    error_context_stack = hiding.previous;
     PG_RETURN_INT64(request_id);
 }
 
@@ -91,6 +120,6 @@ SQL_FUNCTION(selfheal_check_request_size)
         ereport(ERROR,
                 (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                  errmsg("a request to a model may have at most %d bytes", MAX_MODEL_REQUEST_BYTES),
-                 errhint("Send the text in parts."), errhidevalues()));
+                 errhint("Send the text in parts.")));
     PG_RETURN_VOID();
 }

@@ -36,6 +36,11 @@ BEGIN
     FROM selfheal.llm_model WHERE name = settings.name;
     INSERT INTO selfheal.llm_model SELECT settings.*;
     PERFORM selfheal.note(action, NULL, format('%s, version %s', settings.name, settings.version));
+    -- A drift that no model could answer gets its chance with this one.
+    UPDATE selfheal.llm_request AS request SET status = 'waiting', finished_at = NULL
+    WHERE status = 'failed' AND selfheal.drift_is_undecided(drift_id)
+      AND NOT EXISTS (SELECT FROM selfheal.llm_call
+                      WHERE request_id = request.request_id AND failed_check = 'meaning');
     PERFORM selfheal.reconsider_model_work();
     RETURN settings.version;
 END

@@ -120,9 +120,7 @@ $$;
 COMMENT ON FUNCTION selfheal.enqueue_extraction IS 'Queues a text for extraction.';
 
 CREATE FUNCTION @extschema@.heal_extract(raw text, schema_id text) RETURNS bigint
-LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT selfheal.enqueue_extraction(raw, schema_id, NULL)
-$$;
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'heal_extract';
 COMMENT ON FUNCTION @extschema@.heal_extract(text, text) IS
     'Asks a model for the record in a text, which then waits for review. Returns the request_id.';
 

@@ -168,9 +168,13 @@ queue_end_call(int64 call_id, const CallResult *result)
 void
 queue_postpone(const Request *request, TimestampTz due_at, const char *reason)
 {
-    /* The limit covers a change of models that committed while this request was locked. */
+    /*
+     * The ten minutes cover a change of models that committed while this request was locked. One
+     * that has often failed comes later, in case it is what makes the model fail.
+     */
     sql_run("UPDATE selfheal.llm_request"
-            " SET due_at = least($2, clock_timestamp() + interval '10 min'), reason = $3,"
+            " SET due_at = least($2, clock_timestamp() + interval '10 min') + interval '20 ms'"
+            "  * (SELECT count(*) FROM selfheal.llm_call WHERE request_id = $1), reason = $3,"
             " patient_until = coalesce(patient_until, selfheal.end_of_patience()),"
             " deferred = deferred OR $2 > coalesce(patient_until, selfheal.end_of_patience())"
             " WHERE request_id = $1",
@@ -240,5 +244,13 @@ queue_add_request(const Contract *contract, const Jsonb *envelope)
                            arg_text(contract != NULL ? contract->schema_id : NULL),
                            arg_text(contract != NULL ? contract->version : NULL),
                            arg_jsonb(envelope)),
+                   0, 0);
+}
+
+int64
+queue_add_extraction(const char *text, const char *schema_id)
+{
+    return sql_int(sql_run("SELECT selfheal.enqueue_extraction($1, $2, NULL)", arg_text(text),
+                           arg_text(schema_id)),
                    0, 0);
 }

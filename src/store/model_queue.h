@@ -120,5 +120,6 @@ extern void queue_require_permission(const Contract *contract);
 
 /* Queues a checked envelope of heal_request(), whose contract may be NULL. Returns its id. */
 extern int64 queue_add_request(const Contract *contract, const Jsonb *envelope);
+extern int64 queue_add_extraction(const char *text, const char *schema_id);
 
 extern const char *call_outcome_name(CallOutcome outcome);

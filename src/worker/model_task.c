@@ -96,13 +96,10 @@ task_check_meaning(Task *task, const Jsonb *answer)
     if (request->kind == REQUEST_DRIFT)
         return queue_reopen_drift(request) ? drift_consider_answer(request->drift_id, answer)
                                            : NULL;
-    if (request->kind == REQUEST_EXTRACT) {
-        int invented = count_invented_values(jvalue_root(answer),
-                                             json_string(jvalue_root(request->envelope), "source"));
-
-        if (invented > 0)
-            return psprintf("the source text lacks %d of the record's values", invented);
-    }
+    if (request->kind == REQUEST_EXTRACT &&
+        !record_is_grounded(jvalue_root(answer),
+                            json_string(jvalue_root(request->envelope), "source")))
+        return "the record has a value that the source text does not";
 
     const char *check =
         task->contract != NULL ? contract_failed_check(task->contract, answer) : NULL;
