@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
 
@@ -264,3 +265,50 @@ def test_a_damaged_document_gives_no_part_of_itself(db, incident):
     for broken, found in zip(damaged, records(db, files), strict=True):
         assert {value for _, value, _ in found} <= {whole, None}, broken
         assert found[0][1] == found[-1][1] == whole, broken
+
+
+def one_line_cases():
+    lines = []
+    for path in sorted((Path(__file__).parent / "data" / "syntax-cases").glob("*.jsonl")):
+        lines += path.read_text(encoding="utf-8").strip().split("\n")
+    texts = [json.loads(line)["text"] for line in lines]
+    return [text for text in texts if text.strip() and not {"\n", "\r"} & set(text)]
+
+
+def test_no_broken_line_harms_the_good_lines_around_it(db):
+    rng = random.Random(1)
+    cases = one_line_cases()
+    good = '{"good": [1, {"line": true}]}'
+    files = [[good, case, good] for case in cases] + [[case, good, good] for case in cases]
+    files += [[good, *rng.sample(cases, 2), good, rng.choice(cases), good] for _ in range(5000)]
+    harmed = []
+    for file, found in zip(files, records(db, ["\n".join(file) for file in files]), strict=True):
+        expected = [(number, good, good) for number, line in enumerate(file, 1) if line == good]
+        if [record for record in found if good in record[2]] != expected:
+            harmed.append(file)
+    assert not harmed, (len(harmed), *harmed[:8])
+
+
+def test_unescaped_quotes_give_the_text_that_was_meant_or_a_refusal(db):
+    rng = random.Random(1)
+    words = ["the", "red", "box,", "ok.", "Note:", "(a)", "3", '27"', "it's", "dogs'", "6'", "[x]"]
+    words += ['"hi"', '"two words"', '"stop",', '"a":', "'n'", "'x',", '("y")', "#1", "//", "-"]
+    texts, clean = [], []
+    for _ in range(20000):
+        first, second = (" ".join(rng.choices(words, k=rng.randint(1, 4))) for _ in range(2))
+        value = rng.choice([{"a": first, "b": second}, [first, second], {"a": [first], "b": None}])
+        quote = rng.choice("\"'")
+        style = Style(string=lambda text, quote=quote: quote + text + quote)
+        style.comma, style.trailing = rng.choice([(", ", ""), (",\n", "\n")])
+        texts.append(style.write(value))
+        clean.append(json.dumps(value))
+    outcomes = db.rows(
+        """SELECT raw, value::text, value = clean::jsonb
+           FROM unnest(%s::text[], %s::text[]) AS texts(raw, clean), heal_parse(raw)
+           WHERE 'inner_quotes' = ANY (fixes) OR value IS DISTINCT FROM clean::jsonb""",
+        [texts, clean],
+    )
+    wrong = sorted((row[:2] for row in outcomes if row[2] is False), key=lambda row: len(row[0]))
+
+    assert not wrong, wrong[0]
+    assert sum(row[2] is True for row in outcomes) > len(outcomes) / 2

@@ -181,7 +181,7 @@ find_orphan(Layout *layout, const char *at, OrphanSearch search)
     if (at < layout->searched[search])
         return NULL;
     while (scan.at < text->end) {
-        if (search == AFTER_DOCUMENT && scan.depth == 0 && is_newline(scan.at[-1]) &&
+        if (search != AMONG_ITEMS && scan.depth == 0 && is_newline(scan.at[-1]) &&
             starts_wrapped_document(text, scan.at))
             break;
         scan_line(text, &scan, true);
@@ -262,7 +262,7 @@ is_item(Layout *layout, Record *record, const char *line)
 
     if (item.depth == 0 && item.last == ',')
         return !(follows_lines && layout->previous_had_comma);
-    if (follows_lines || record->last_line_indented || record->scan.last == ':' ||
+    if (layout->previous_start == *line || record->last_line_indented || record->scan.last == ':' ||
         (is_opener(peek(text, next)) && indentation(text, next) <= record->indent &&
          !(item.depth > 0 && item.last == '[' && *record->start == '[')))
         return false;

@@ -156,11 +156,12 @@ parse_next_record(RecordReader *reader, ParsedRecord *record)
     report_reading(&reading, reader->position, reader->text.end, &record->result);
     tree_release(&tree);
 
-    reader->layout.previous_start = end <= reader->line_end && record->result.value ? *start
-                                    : end <= reader->line_end ? reader->layout.previous_start
-                                                              : '\0';
-    if (record->result.value != NULL)
+    if (end > reader->line_end) {
+        reader->layout.previous_start = '\0';
+    } else if (record->result.value != NULL) {
+        reader->layout.previous_start = *start;
         reader->layout.previous_had_comma = end[-1] == ',';
+    }
     /* Nothing on this line needs a column any more. */
     if (end == reader->line_end)
         reader->position.at = end;

@@ -150,14 +150,23 @@ comment_may_be_text(const Parser *parser, const StringScan *scan, const char *af
                     const char *comment)
 {
     const char *end = comment_end(parser, comment);
+    bool in_quotation = false;
 
     for (const char *at = comment; end != NULL && at < end; at = next_char(parser, at)) {
         if (!may_close(scan->opener, char_at(parser, at)))
             continue;
+
+        pg_wchar before = char_before(parser, at);
+        pg_wchar next = char_at(parser, next_char(parser, at));
+        bool opens = opens_quotation_after(before) && !is_space_char(next) && next != ',';
+
         if (comment == after)
             return true;
-        if (scan->family != SINGLE_QUOTE || !is_word_char(char_at(parser, next_char(parser, at))))
-            return !opens_quotation_after(char_before(parser, at));
+        if (scan->family == SINGLE_QUOTE && is_word_char(before) && is_word_char(next))
+            continue;
+        if (!in_quotation && !opens)
+            return true;
+        in_quotation = !in_quotation;
     }
     return false;
 }

@@ -9,55 +9,12 @@
 #include "miscadmin.h"
 
 #include "json/parse_chars.h"
+#include "json/parse_prose.h"
 #include "json/parse_string.h"
 #include "json/parse_text.h"
 #include "json/parse_unwrap.h"
 #include "json/parse_value.h"
 #include "json/parse_word.h"
-
-#define LONGEST_ASIDE 200
-#define NO_DOCUMENT "the text holds no document"
-#define LARGER_STRUCTURE "the text around the document looks like more of the data"
-
-/* Documents found, by how sure it is that they are meant as documents. */
-typedef struct Finds {
-    int count;
-    Reading first;
-    const char *second;
-    bool fenced;
-} Finds;
-
-typedef struct Search {
-    Parser *parser;
-    uint32 fixes;
-    bool in_fence;
-    bool has_prose;
-    bool prose_in_line;    /* since the line's start or the last fence */
-    pg_wchar last;         /* the last character of prose, or zero after a document */
-    const char *call;      /* the name before a parenthesis that is still open */
-    int labels;            /* words such as "name:" that start a line or follow a comma */
-    const char *label_end; /* of the last one */
-    bool label_is_lower_case;
-    bool in_quotation;  /* since a quote that follows a word, before any document */
-    bool labelled;      /* a document follows one directly */
-    const char *member; /* a quoted key and its colon, in prose outside a fence */
-
-    const char *line_end;
-    const char *prose_until; /* the end of a line that began like a scalar and was not one */
-
-    int citations; /* such as [1] */
-    Finds documents;
-    Finds scalars;  /* alone on a line */
-    Finds mentions; /* [0, 1] or {} in a sentence */
-    Fault fault;
-} Search;
-
-static const char *
-give_up(Search *search, Cause cause, const char *at, const char *detail)
-{
-    search->fault = (Fault){cause, detail, at};
-    return NULL;
-}
 
 static void
 add_find(Search *search, Finds *finds, const char *at, const Reading *reading)
@@ -67,7 +24,7 @@ add_find(Search *search, Finds *finds, const char *at, const Reading *reading)
         finds->fenced = search->in_fence;
     }
     if (finds->count++ <= 1)
-        finds->second = at;
+        finds->last_start = at;
     search->last = 0;
 }
 
@@ -100,67 +57,6 @@ line_is_over(const Parser *parser, const char *at)
     at = skip_spaces_in_line(parser, at);
     return at == parser->end || is_newline(*at) || starts_fence(parser, at) ||
            starts_comment(parser, at);
-}
-
-/* The end of [INFO], [2026-02-17 16:42], [3 rows], [the manual] or {name}; NULL for any other
- * bracket. */
-static const char *
-aside_end(const Search *search, const char *opener)
-{
-    const Parser *parser = search->parser;
-    const char *first = skip_spaces_in_line(parser, opener + 1);
-    const char *digits_end = skip_digits(parser, first);
-
-    if (digits_end > first) {
-        bool counts_things = peek(parser, digits_end) == ' ' &&
-                             is_letter(peek(parser, digits_end + 1)) &&
-                             !starts_scalar(parser, digits_end + 1);
-
-        if (*opener != '[' || !(counts_things || is_one_of(peek(parser, digits_end), "-:/")))
-            return NULL;
-    } else if (*opener == '{' && peek(parser, first) == '{') {
-        first++;
-    } else if (!is_word_char(char_at(parser, first)) || starts_known_word(parser, first) ||
-               looking_at(parser, first, "undefined")) {
-        return NULL;
-    }
-    for (const char *at = first; at < parser->end && at - opener < LONGEST_ASIDE; at++) {
-        if (*at == (*opener == '[' ? ']' : '}'))
-            return opener[1] == '{' && peek(parser, at + 1) == '}' ? at + 2 : at + 1;
-        if (*at == '\'' && is_letter(at[-1]) && is_letter(peek(parser, at + 1)) && at - first > 1)
-            continue;
-        if (is_one_of(*at, "\"'{}[]\r\n") || (*at == ':' && *opener == '{') ||
-            (*at == ',' && !search->prose_in_line && digits_end == first))
-            break;
-    }
-    return NULL;
-}
-
-/* With no words around it, [pending] is a broken document. */
-static bool
-is_aside(const Search *search, const char *opener)
-{
-    const Parser *parser = search->parser;
-    const char *end = aside_end(search, opener);
-
-    if (end == NULL || search->prose_in_line || looking_at(parser, opener, "[object "))
-        return end != NULL;
-    end = skip_spaces(parser, end);
-    return !search->in_fence && (end < parser->end || search->has_prose);
-}
-
-static bool
-is_mention(const Search *search, const ParseNode *root)
-{
-    if (!search->prose_in_line || search->last == ':' || search->last == '=' ||
-        search->last == 0xFF1A || (search->last == '(' && search->call != NULL))
-        return false;
-    if (root->type == J_OBJECT)
-        return root->count == 0;
-    for (uint32 i = 0; i < root->count; i++)
-        if (((const ParseNode *) root->data)[i].type != J_NUMBER)
-            return false;
-    return true;
 }
 
 /* Python prints some of its own types as a call on a list, which is not what they hold. */
@@ -214,42 +110,14 @@ read_terminator(Search *search, const char *end)
     if (starts_ellipsis(parser, at))
         return give_up(search, CAUSE_AMBIGUOUS, at,
                        "an ellipsis stands for data that was left out");
-    if (mark == ','
-            ? !search->prose_in_line || !is_letter(*at) || starts_member(parser, at)
-            : at == end && !search->prose_in_line && (is_one_of(*at, "\"':") || is_digit(*at)))
+
+    bool sentence_goes_on = search->prose_in_line && is_letter(*at) && !starts_member(parser, at);
+    bool data_touches =
+        at == end && !search->prose_in_line && (is_one_of(*at, "\"':") || is_digit(*at));
+
+    if (mark == ',' ? !sentence_goes_on : data_touches)
         return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
     return end;
-}
-
-/* Braces in a sentence, in code or in a style sheet are not a broken document. */
-static bool
-looks_like_json(const Parser *parser, const char *at)
-{
-    bool in_object = false;
-
-    while (is_opener(peek(parser, at))) {
-        in_object = *at == '{';
-        at = skip_spaces(parser, at + 1);
-    }
-    if (at == parser->end || starts_string(parser, at) || starts_comment(parser, at) || *at == '\\')
-        return true;
-    return in_object ? starts_member(parser, at) || skip_bare_key(parser, at) == parser->end
-                     : is_digit(*at) || *at == '-' || starts_known_word(parser, at);
-}
-
-/* The comma of a CSV line or of a list without its opener, as against that of "Sure, …". */
-static bool
-follows_field(const Search *search, const char *at)
-{
-    const Parser *parser = search->parser;
-
-    if (search->last != ',' || search->call != NULL)
-        return false;
-
-    const char *comma = trim_spaces(parser, parser->start, at) - 1;
-    pg_wchar before = char_before(parser, comma);
-
-    return comma + 1 == at || !is_word_char(before) || (before >= '0' && before <= '9');
 }
 
 static const char *
@@ -285,8 +153,7 @@ read_document(Search *search, const char *at, bool wrapped)
 
     if (search->call != NULL && (end = close_call(search, at, end)) == NULL)
         return NULL;
-    /* "Answer: {…}" introduces a document; "owner: {…}" and "Tags: […]" may be one field of many.
-     */
+    /* "Answer: {…}" introduces a document; "owner: {…}" and "Tags: […]" may be fields. */
     if (search->label_end != NULL && skip_spaces(parser, search->label_end) == at &&
         !search->in_fence)
         search->labelled |= search->label_is_lower_case || *at == '[';
@@ -323,9 +190,11 @@ try_scalar(Search *search, const char *at)
         line.end = search->line_end;
 
     const char *end = read_root(&line, at, &reading);
-    bool is_text = reading.fault.cause == CAUSE_AMBIGUOUS && !starts_string(parser, at) &&
-                   !(is_digit(*at) && end != NULL && is_digit(end[-1]) &&
-                     search->documents.count == 0 && memchr(at, '-', end - at) == NULL);
+    /* 007 and 1.250.000 are unclear numbers; 3rd, --- and 2026-02-17 are prose. */
+    bool unclear_number = end != NULL && is_digit(*at) && is_digit(end[-1]) &&
+                          memchr(at, '-', end - at) == NULL && search->documents.count == 0;
+    bool is_text =
+        reading.fault.cause == CAUSE_AMBIGUOUS && !starts_string(parser, at) && !unclear_number;
 
     if (end == NULL && first && reading.fault.cause == CAUSE_TRUNCATED &&
         (is_digit(*at) || parser->end - at > 1 || *at == '"')) {
@@ -338,8 +207,13 @@ try_scalar(Search *search, const char *at)
         is_digit(peek(parser, end + 1)) && line_is_over(parser, skip_bare_key(parser, end + 1)))
         return give_up(search, CAUSE_AMBIGUOUS, end,
                        "a comma between digits may be inside one number");
-    if (!stands_alone(parser, end))
+    if (!stands_alone(parser, end)) {
+        /* In [1, 2] 3, 4 the list was closed too soon. */
+        if (search->documents.count > 0 && search->last == 0 && peek(parser, end) == ',' &&
+            starts_scalar(parser, skip_spaces(parser, end + 1)))
+            return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
         return at;
+    }
     /* "[1,<newline>2]" may be a string or a field from a CSV file. */
     if ((reading.fixes & ~FIX_NUL_REPLACED) && starts_wrapped_document(parser, at)) {
         if (reading.fixes != FIX_RAW_CONTROL || memchr(at, '\\', end - at) != NULL)
@@ -372,73 +246,6 @@ starts_tuple(Search *search, const char *at)
         return peek(parser, skip_spaces(parser, skip_bare_key(parser, first))) == ',' ||
                skip_bare_key(parser, first) == parser->end;
     return first == parser->end || *first == '(' || *first == ')' || starts_scalar(parser, first);
-}
-
-static void
-note_label(Search *search, const char *word, const char *mark)
-{
-    if (!is_one_of(peek(search->parser, mark), ":=") || peek(search->parser, mark + 1) == '/')
-        return;
-    search->labels++;
-    search->label_is_lower_case = *word >= 'a';
-    search->label_end = mark + 1;
-}
-
-static const char *
-read_prose_word(Search *search, const char *at)
-{
-    const Parser *parser = search->parser;
-    const char *end = skip_word(parser, at);
-    bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-';
-
-    if (peek(parser, end) == '(' && search->call == NULL)
-        search->call = at;
-    if (starts_clause && is_letter(*at))
-        note_label(search, at, skip_spaces_in_line(parser, end));
-
-    /* A subscript, as in rows[0] and row['id'], or a process number in a log line. */
-    if (peek(parser, end) == '[' && !(end - at == 4 && pg_strncasecmp(at, "json", 4) == 0))
-        for (const char *c = end + 1;
-             c - end < LONGEST_ASIDE && !is_one_of(peek(parser, c), "[{,\n"); c++)
-            if (c == parser->end || *c == ']')
-                return c == parser->end ? end : c + 1;
-    return end;
-}
-
-/* In `for user "bob": {…}` the quoted word is prose; after a comma it would be a key. */
-static void
-note_quote(Search *search, const char *at)
-{
-    const Parser *parser = search->parser;
-
-    if (!search->in_quotation && search->member == NULL &&
-        peek(parser, skip_spaces_in_line(parser, at + 1)) == ':')
-        search->member = at;
-    search->in_quotation = !search->in_quotation && search->prose_in_line && at[-1] == ' ' &&
-                           is_word_char(search->last) && search->last > '9' &&
-                           search->documents.count == 0;
-}
-
-static const char *
-read_prose(Search *search, const char *at)
-{
-    const Parser *parser = search->parser;
-    const char *end = is_opener(*at)                      ? aside_end(search, at)
-                      : is_word_char(char_at(parser, at)) ? read_prose_word(search, at)
-                                                          : next_char(parser, at);
-
-    if (is_closer(*at))
-        return give_up(search,
-                       search->documents.count > 0 || search->member ? CAUSE_AMBIGUOUS
-                                                                     : CAUSE_NOT_JSON,
-                       at, "a closer has no opener");
-    if (*at == ')')
-        search->call = NULL;
-    if (is_one_of(*at, "\"'"))
-        note_quote(search, at);
-    search->has_prose = search->prose_in_line = true;
-    search->last = char_before(parser, end);
-    return end;
 }
 
 static const char *
@@ -495,20 +302,6 @@ read_next(Search *search, const char *at)
     return read_prose(search, at);
 }
 
-/* An error page may well hold braces, in its styles and scripts. */
-static bool
-is_web_page(const Parser *parser)
-{
-    static const char *const starts[] = {"<!doctype", "<html", "<?xml", "<head", "<body"};
-    const char *at = skip_spaces(parser, parser->start);
-
-    for (size_t i = 0; i < lengthof(starts) && peek(parser, at) == '<'; i++)
-        if ((size_t) (parser->end - at) >= strlen(starts[i]) &&
-            pg_strncasecmp(at, starts[i], strlen(starts[i])) == 0)
-            return true;
-    return false;
-}
-
 static const Finds *
 surest_finds(const Search *search)
 {
@@ -526,10 +319,10 @@ second_document(const Search *search, const Finds *chosen)
     const Finds *lesser[] = {&search->scalars, &search->mentions};
 
     if (chosen->count > 1)
-        return chosen->second;
+        return chosen->last_start;
     for (size_t i = 0; i < lengthof(lesser); i++)
         if (lesser[i] != chosen && lesser[i]->count > 0 && (!chosen->fenced || lesser[i]->fenced))
-            return Max(chosen->second, lesser[i]->second);
+            return Max(chosen->last_start, lesser[i]->last_start);
     return NULL;
 }
 
@@ -546,7 +339,7 @@ choose(Search *search)
     else if (second != NULL)
         give_up(search, CAUSE_MULTIPLE_DOCUMENTS, second, "the text holds more than one document");
     else if (search->labelled && search->labels > 1)
-        give_up(search, CAUSE_AMBIGUOUS, chosen->second, LARGER_STRUCTURE);
+        give_up(search, CAUSE_AMBIGUOUS, chosen->last_start, LARGER_STRUCTURE);
     return &chosen->first;
 }
 

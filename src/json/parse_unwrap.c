@@ -201,6 +201,24 @@ read_in_plain_quotes(Parser *parser, const char *content, Reading *reading)
     return NULL;
 }
 
+/* Python halves the backslashes of '{"dir": "C:\\temp"}', which is sound as a shell reads it. */
+static void
+doubt_halved_backslashes(const Parser *parser, const char *content, const char *end,
+                         Reading *reading)
+{
+    for (const char *at = content; at < end; at++) {
+        if (!looking_at(parser, at, "\\\\"))
+            continue;
+
+        bool after_drive = at - content >= 3 && at[-3] == '"' && is_letter(at[-2]) && at[-1] == ':';
+
+        if ((reading->fixes & FIX_BAD_ESCAPE) || (after_drive && peek(parser, at + 2) != '\\')) {
+            reading->fault = (Fault){CAUSE_AMBIGUOUS, "a backslash can be read two ways", at};
+            return;
+        }
+    }
+}
+
 const char *
 read_wrapped_document(Parser *parser, const char *at, Reading *reading)
 {
@@ -244,14 +262,8 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
     if (parser->fault.cause != CAUSE_NONE && reading->fault.cause != CAUSE_TRUNCATED)
         reading->fault = parser->fault;
 
-    /* '{"dir": "a\\b\\c"}' is sound as a shell reads it, and broken as Python does. */
     if (reading->fault.cause == CAUSE_NONE && wrapper.quote == '\'' && wrapper.prefix == '\0' &&
-        content.size < end - wrapper.content) {
-        for (const char *c = wrapper.content; c < end && reading->fault.cause == CAUSE_NONE; c++)
-            if (looking_at(parser, c, "\\\\") &&
-                ((reading->fixes & FIX_BAD_ESCAPE) ||
-                 (c[-1] == ':' && is_letter(c[-2]) && c[-3] == '"' && peek(parser, c + 2) != '\\')))
-                reading->fault = (Fault){CAUSE_AMBIGUOUS, "a backslash can be read two ways", c};
-    }
+        content.size < end - wrapper.content)
+        doubt_halved_backslashes(parser, wrapper.content, end, reading);
     return closed && wrapper.quote != '\0' ? end + 1 : end;
 }

@@ -6,6 +6,8 @@
 #include "json/parse_string.h"
 #include "json/parse_word.h"
 
+#define NOT_ONE_VALUE "a call does not hold one plain value"
+
 typedef enum Meaning {
     MEANS_NOTHING,
     MEANS_TRUE,
@@ -160,10 +162,9 @@ read_number_argument(Parser *parser, const char *at, Meaning wrapper)
     } else {
         return end;
     }
-    return quote == '\0'                ? end
-           : peek(parser, end) == quote ? end + 1
-           : end == parser->end         ? end
-                                        : at - 1;
+    if (quote == '\0' || end == parser->end)
+        return end;
+    return *end == quote ? end + 1 : parser_ambiguous(parser, end, NOT_ONE_VALUE);
 }
 
 static const char *
@@ -182,7 +183,7 @@ read_call(Parser *parser, const char *name, const char *parenthesis, Meaning wra
     if (at == parser->end)
         return parser_truncated(parser, "the text ends inside a call");
     if (*at != ')' || parser->tree->height == height)
-        return parser_ambiguous(parser, name, "a call does not hold one plain value");
+        return parser_ambiguous(parser, name, NOT_ONE_VALUE);
     return at + 1;
 }
 

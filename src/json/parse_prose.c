@@ -1,0 +1,186 @@
+/* Tells the brackets, quotes and labels of prose from those of data. */
+#include "compat.h"
+
+#include "json/parse_prose.h"
+#include "json/parse_string.h"
+#include "json/parse_word.h"
+
+#define LONGEST_ASIDE 200
+
+bool
+is_web_page(const Parser *parser)
+{
+    static const char *const starts[] = {"<!doctype", "<html", "<?xml", "<head", "<body"};
+    const char *at = skip_spaces(parser, parser->start);
+
+    for (size_t i = 0; i < lengthof(starts) && peek(parser, at) == '<'; i++)
+        if ((size_t) (parser->end - at) >= strlen(starts[i]) &&
+            pg_strncasecmp(at, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+/* The end of [INFO], [16:42], [3 rows] or {name}; NULL for any other bracket. */
+static const char *
+aside_end(const Search *search, const char *opener)
+{
+    const Parser *parser = search->parser;
+    const char *first = skip_spaces_in_line(parser, opener + 1);
+    const char *digits_end = skip_digits(parser, first);
+
+    if (digits_end > first) {
+        bool counts_things = peek(parser, digits_end) == ' ' &&
+                             is_letter(peek(parser, digits_end + 1)) &&
+                             !starts_scalar(parser, digits_end + 1);
+
+        if (*opener != '[' || !(counts_things || is_one_of(peek(parser, digits_end), "-:/")))
+            return NULL;
+    } else if (*opener == '{' && peek(parser, first) == '{') {
+        first++;
+    } else if (!is_word_char(char_at(parser, first)) || starts_known_word(parser, first) ||
+               looking_at(parser, first, "undefined")) {
+        return NULL;
+    }
+    for (const char *at = first; at < parser->end && at - opener < LONGEST_ASIDE; at++) {
+        if (*at == (*opener == '[' ? ']' : '}'))
+            return opener[1] == '{' && peek(parser, at + 1) == '}' ? at + 2 : at + 1;
+        if (*at == '\'' && is_letter(at[-1]) && is_letter(peek(parser, at + 1)) && at - first > 1)
+            continue;
+        if (is_one_of(*at, "\"'{}[]\r\n") || (*at == ':' && *opener == '{') ||
+            (*at == ',' && !search->prose_in_line && digits_end == first))
+            break;
+    }
+    return NULL;
+}
+
+bool
+is_aside(const Search *search, const char *opener)
+{
+    const Parser *parser = search->parser;
+    const char *end = aside_end(search, opener);
+
+    if (end == NULL || search->prose_in_line || looking_at(parser, opener, "[object "))
+        return end != NULL;
+    end = skip_spaces(parser, end);
+    return !search->in_fence && (end < parser->end || search->has_prose);
+}
+
+bool
+is_mention(const Search *search, const ParseNode *root)
+{
+    if (!search->prose_in_line || search->last == ':' || search->last == '=' ||
+        search->last == 0xFF1A || (search->last == '(' && search->call != NULL))
+        return false;
+    if (root->type == J_OBJECT)
+        return root->count == 0;
+    for (uint32 i = 0; i < root->count; i++)
+        if (((const ParseNode *) root->data)[i].type != J_NUMBER)
+            return false;
+    return true;
+}
+
+bool
+looks_like_json(const Parser *parser, const char *at)
+{
+    bool in_object = false;
+
+    while (is_opener(peek(parser, at))) {
+        in_object = *at == '{';
+        at = skip_spaces(parser, at + 1);
+    }
+    if (at == parser->end || starts_string(parser, at) || starts_comment(parser, at) || *at == '\\')
+        return true;
+    return in_object ? starts_member(parser, at) || skip_bare_key(parser, at) == parser->end
+                     : is_digit(*at) || *at == '-' || starts_known_word(parser, at);
+}
+
+bool
+follows_field(const Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+
+    if (search->last != ',' || search->call != NULL)
+        return false;
+
+    const char *comma = trim_spaces(parser, parser->start, at) - 1;
+    pg_wchar before = char_before(parser, comma);
+
+    return comma + 1 == at || !is_word_char(before) || (before >= '0' && before <= '9');
+}
+
+static void
+note_label(Search *search, const char *word, const char *mark)
+{
+    if (!is_one_of(peek(search->parser, mark), ":=") || peek(search->parser, mark + 1) == '/')
+        return;
+    search->labels++;
+    search->label_is_lower_case = *word >= 'a';
+    search->label_end = mark + 1;
+}
+
+/* As in rows[0] and row['id'], or the process number of a log line. */
+static const char *
+skip_subscript(const Parser *parser, const char *opener)
+{
+    const char *limit = opener + Min(LONGEST_ASIDE, parser->end - opener);
+
+    for (const char *at = opener + 1; at < limit && !is_one_of(*at, "[{,\n"); at++)
+        if (*at == ']')
+            return at + 1;
+    return opener;
+}
+
+static const char *
+read_prose_word(Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+    const char *end = skip_word(parser, at);
+    bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-';
+
+    if (peek(parser, end) == '(' && search->call == NULL)
+        search->call = at;
+    if (starts_clause && is_letter(*at))
+        note_label(search, at, skip_spaces_in_line(parser, end));
+
+    bool names_format = end - at == 4 && pg_strncasecmp(at, "json", 4) == 0;
+
+    return peek(parser, end) == '[' && !names_format ? skip_subscript(parser, end) : end;
+}
+
+/* In `for user "bob": {…}` the quoted word is prose; after a comma it would be a key. */
+static void
+note_quote(Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+
+    if (!search->in_quotation && search->member == NULL &&
+        peek(parser, skip_spaces_in_line(parser, at + 1)) == ':')
+        search->member = at;
+    search->in_quotation = !search->in_quotation && search->prose_in_line && at[-1] == ' ' &&
+                           is_word_char(search->last) && search->last > '9' &&
+                           search->documents.count == 0;
+}
+
+const char *
+read_prose(Search *search, const char *at)
+{
+    const Parser *parser = search->parser;
+    const char *end = is_opener(*at)                      ? aside_end(search, at)
+                      : is_word_char(char_at(parser, at)) ? read_prose_word(search, at)
+                                                          : next_char(parser, at);
+
+    if (is_closer(*at))
+        return give_up(search,
+                       search->documents.count > 0 || search->member ? CAUSE_AMBIGUOUS
+                                                                     : CAUSE_NOT_JSON,
+                       at, "a closer has no opener");
+    if (looking_at(parser, at, "<style"))
+        return give_up(search, CAUSE_NOT_JSON, at, NO_DOCUMENT);
+    if (*at == ')')
+        search->call = NULL;
+    if (is_one_of(*at, "\"'"))
+        note_quote(search, at);
+    search->has_prose = search->prose_in_line = true;
+    search->last = char_before(parser, end);
+    return end;
+}
