@@ -17,8 +17,7 @@ COMMENT ON TABLE selfheal.placement IS
 SELECT pg_catalog.pg_extension_config_dump('selfheal.placement', 'WHERE false');
 
 CREATE FUNCTION selfheal.lane(attachment uuid) RETURNS uuid
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN coalesce(attachment, '00000000-0000-0000-0000-000000000000');
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'selfheal_lane';
 COMMENT ON FUNCTION selfheal.lane IS 'An attachment, or zeros for payloads that heal_repair() held.';
 
 CREATE INDEX record_group_waiting ON selfheal.record_group

@@ -125,6 +125,7 @@ BEGIN
         RETURN; -- a probe, whose transaction must hold no lock that the worker needs
     END IF;
 
+    PERFORM selfheal.wake_worker(); -- an outage or a spent budget is alerted at once
     UPDATE selfheal.llm_request SET status = 'waiting', reason = ended.reason
     WHERE request_id = ended.request_id AND status = 'calling';
 

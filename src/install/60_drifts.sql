@@ -16,8 +16,9 @@ COMMENT ON FUNCTION selfheal.lock_decisions(text, boolean) IS
     'Takes the lock under which a schema''s drifts and proposals change. Loads never take it.';
 
 CREATE FUNCTION selfheal.schema_ref(g selfheal.record_group) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN g.pinned THEN g.schema_id || '@' || g.schema_version ELSE g.schema_id END;
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN g.pinned THEN g.schema_id || '@' || g.schema_version ELSE g.schema_id END
+$$;
 COMMENT ON FUNCTION selfheal.schema_ref(selfheal.record_group) IS 'The schema_id as the group''s load gave it.';
 
 CREATE VIEW selfheal.unexamined_group AS

@@ -161,6 +161,11 @@ SQL_FUNCTION(heal_discard)
     PG_RETURN_VOID();
 }
 
+SQL_FUNCTION(selfheal_lane)
+{
+    PG_RETURN_DATUM(PG_ARGISNULL(0) ? PointerGetDatum(palloc0(UUID_LEN)) : PG_GETARG_DATUM(0));
+}
+
 SQL_FUNCTION(selfheal_pause_release)
 {
     held_lock_schema(TextDatumGetCString(PG_GETARG_DATUM(0)), true, true);
