@@ -4,7 +4,7 @@ CREATE VIEW selfheal.duty_plan AS
 SELECT plan.duty, unnest(plan.names) AS name FROM (VALUES
     -- These write nothing, and show nothing but what they are given.
     ('public', '{heal_validate, heal_errors, heal_matches, heal_preview, heal_explain, heal_parse, heal_parse_all,
-                 heal_infer, infer_step, infer_result, heal_apply, providers, attachments}'::text[]),
+                 heal_infer, infer_step, infer_result, heal_apply, providers, attachments, lane}'::text[]),
     ('loader', '{heal_repair, heal_repair_text, heal_collect, heal_wait, heal_request, heal_extract, heal_result,
                  schemas, status, report_status, heal_row}'),
     ('analyst', '{heal_digest, heal_metrics, heal_export, schemas, repair_log, held, mappings, drifts, review, audit,
