@@ -4,5 +4,5 @@
 #include "json/value.h"
 
 extern bool jvalue_equal(JValue a, JValue b);
-/* Equal values hash alike. */
+/* Equal values hash alike. Held rows store this hash, so a release must not change it. */
 extern uint64 jvalue_hash(JValue value);

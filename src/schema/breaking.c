@@ -174,8 +174,9 @@ compare_variants(Comparison *comparison, List *previous, List *next, const char 
     foreach (cell, previous) {
         int best = 0;
         int64 best_score = PG_INT64_MIN;
+        int64 perfect = ((const Shape *) lfirst(cell))->field_count;
 
-        for (int i = 0; i < list_length(next); i++) {
+        for (int i = 0; i < list_length(next) && best_score < perfect; i++) {
             int candidate = (expected + i) % list_length(next);
             int64 score = likeness(lfirst(cell), list_nth(next, candidate));
 

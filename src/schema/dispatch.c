@@ -27,8 +27,7 @@ typedef struct Outline {
 static inline uint64
 bit_of(JValue value)
 {
-    uint64 hash =
-        value.type == J_STRING ? name_hash(name_ends(value), value.length) : jvalue_hash(value);
+    uint64 hash = value.type == J_STRING ? name_hash(value, name_ends(value)) : jvalue_hash(value);
 
     return UINT64CONST(1) << (hash & 63);
 }
@@ -381,7 +380,7 @@ candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue o
         JValue key = jvalue_string(cursor.base + start, end - start);
         NameEnds ends = key_ends(key);
 
-        keys |= UINT64CONST(1) << (name_hash(ends, key.length) & 63);
+        keys |= UINT64CONST(1) << (name_hash(key, ends) & 63);
         if (names_equal(dispatch->discriminator, dispatch->discriminator_ends, key, ends))
             candidates->tag = jcursor_entry(&cursor, cursor.count + i);
         start = end;

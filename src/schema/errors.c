@@ -15,6 +15,7 @@ typedef struct Reporter {
     Schema *schema;
     StringInfoData path;
     List *errors;
+    uint64 steps; /* taken into members and items */
 } Reporter;
 
 static void explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *node,
@@ -43,15 +44,20 @@ report(Reporter *reporter, const SchemaNode *node, Keyword keyword, const char *
     if (is_full(reporter))
         return;
 
-    /* Several subschemas often ask for the same thing, as allOf's parts do for a type. */
-    const SchemaError *last = reporter->errors != NIL ? llast(reporter->errors) : NULL;
+    ListCell *cell;
     const char *name = keyword_name(keyword);
 
-    if (last == NULL || strcmp(last->path, reporter->path.data) != 0 ||
-        strcmp(last->message, message) != 0)
-        reporter->errors = lappend(reporter->errors,
-                                   error_create(reporter->path.data, name, message,
-                                                place_path(reporter->schema, node->place, name)));
+    /* Several subschemas often ask for the same thing, as allOf's parts do for a type. */
+    foreach (cell, reporter->errors) {
+        const SchemaError *earlier = lfirst(cell);
+
+        if (strcmp(earlier->path, reporter->path.data) == 0 &&
+            strcmp(earlier->message, message) == 0)
+            return;
+    }
+    reporter->errors =
+        lappend(reporter->errors, error_create(reporter->path.data, name, message,
+                                               place_path(reporter->schema, node->place, name)));
 }
 
 /* Returns the length to go back to. */
@@ -60,6 +66,7 @@ enter(Reporter *reporter, JValue key, uint32 index)
 {
     int length = reporter->path.len;
 
+    reporter->steps++;
     if (key.type == J_STRING)
         pointer_append_key(&reporter->path, key);
     else
@@ -371,6 +378,18 @@ describe_prohibition(Keyword via)
     return "no value is allowed here";
 }
 
+/* Overlapping subschemas would explain one value an exponential number of times. */
+static bool
+is_explained_already(Reporter *reporter, const SchemaNode *node, JValue value)
+{
+    Schema *schema = reporter->schema;
+
+    schema->run.allowance -= COST_OF_A_VISIT;
+    return schema->run.allowance < 0 &&
+           !run_is_first_visit(schema, node, value,
+                               jvalue_is_container(value) ? 1 : reporter->steps + 1);
+}
+
 /* `false` has no keyword, so it is reported as its holder's. */
 static void
 explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *node, JValue value)
@@ -380,6 +399,8 @@ explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *n
         report(reporter, holder, via, describe_prohibition(via));
         return;
     }
+    if (is_explained_already(reporter, node, value))
+        return;
     if (node->forward != NULL) {
         explain(reporter, node, node_has(node, KW_ALL_OF) ? KW_ALL_OF : KW_REF, node->forward,
                 value);

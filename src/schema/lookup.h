@@ -79,9 +79,14 @@ key_ends(JValue key)
 }
 
 static pg_attribute_always_inline uint32
-name_hash(NameEnds ends, uint32 length)
+name_hash(JValue name, NameEnds ends)
 {
-    uint64 mixed = (ends.head + length) * UINT64CONST(0x9E3779B97F4A7C15) +
+    for (uint32 i = 16; i < name.length; i += 8) {
+        ends.head = (ends.head ^ ends.head >> 31) * UINT64CONST(0xBF58476D1CE4E5B9);
+        ends.head += word_at(name.data + i - 8);
+    }
+
+    uint64 mixed = ((ends.head ^ ends.head >> 31) + name.length) * UINT64CONST(0x9E3779B97F4A7C15) +
                    (ends.tail ^ ends.tail >> 29) * UINT64CONST(0xD6E8FEB86659FD93);
 
     return (uint32) (mixed >> 32 ^ mixed >> 48);
@@ -101,7 +106,7 @@ names_equal(JValue a, NameEnds a_ends, JValue b, NameEnds b_ends)
 static pg_attribute_always_inline NameSlot *
 name_table_probe_ends(const NameTable *table, JValue name, NameEnds ends)
 {
-    for (uint32 place = name_hash(ends, name.length);; place++) {
+    for (uint32 place = name_hash(name, ends);; place++) {
         NameSlot *slot = &table->slots[place & table->mask];
 
         if (slot->data == NULL ||

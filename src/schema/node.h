@@ -153,6 +153,7 @@ struct Schema {
     struct Document *document;
     HTAB *interned;
     uint32 node_count;
+    uint64 step_count;
     int scope_count;
     bool checking;
     List *nodes; /* while checking: every node made */

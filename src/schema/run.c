@@ -9,6 +9,7 @@
 typedef struct MemoKey {
     const SchemaNode *node;
     JValue value;
+    uint64 visit; /* 0 for a result */
 } MemoKey;
 
 typedef struct MemoEntry {
@@ -31,20 +32,35 @@ typedef struct MemoEntry {
 /* A result that took less work than this is as quickly found again, and would only fill memory. */
 #define WORTH_REMEMBERING (32 * COST_OF_A_VISIT)
 
-Outcome
-evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate)
+static memo_hash *
+memo_of(Schema *schema)
 {
     Run *run = &schema->run;
-    MemoKey key = {node, value};
-    bool found;
 
     if (run->memo_context == NULL)
         run->memo_context =
             AllocSetContextCreate(schema->context, "selfheal results", ALLOCSET_DEFAULT_SIZES);
     if (run->memo == NULL)
         run->memo = memo_create(run->memo_context, 64, NULL);
+    return run->memo;
+}
 
-    const MemoEntry *known = memo_lookup(run->memo, key);
+bool
+run_is_first_visit(Schema *schema, const SchemaNode *node, JValue value, uint64 visit)
+{
+    bool found;
+
+    (void) memo_insert(memo_of(schema), (MemoKey){node, value, visit}, &found);
+    return !found;
+}
+
+Outcome
+evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate)
+{
+    Run *run = &schema->run;
+    MemoKey key = {node, value, 0};
+    const MemoEntry *known = memo_lookup(memo_of(schema), key);
+    bool found;
 
     if (known != NULL)
         return known->outcome;

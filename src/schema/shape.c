@@ -345,6 +345,7 @@ view_settle(View *view, int open_index, int branch)
 typedef struct Step {
     JValue key;
     uint32 index;
+    uint64 serial; /* the same while one step is passed down to branches */
     bool to_entry; /* the key is no field, and only rules for maps count */
 } Step;
 
@@ -372,9 +373,10 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
     return nodes;
 }
 
-/* The node for a child, or NULL if the schema says nothing about it. */
+static SchemaNode *child_node(View *view, Step step);
+
 static SchemaNode *
-child_node(const View *view, Step step)
+find_child_node(const View *view, Step step)
 {
     Schema *schema = view->schema;
     bool is_member = step.key.type == J_STRING;
@@ -400,7 +402,7 @@ child_node(const View *view, Step step)
         bool some_silent = false;
 
         foreach (cell, view->open[i].choice->branches) {
-            const View *branch = view_of(schema, lfirst(cell));
+            View *branch = view_of(schema, lfirst(cell));
 
             if (!(branch->shape.types & (is_member ? TYPE_OBJECT : TYPE_ARRAY)))
                 continue;
@@ -426,8 +428,22 @@ child_node(const View *view, Step step)
     return node_for_all(schema, all);
 }
 
+/* The node for a child, or NULL if the schema says nothing about it. */
+static SchemaNode *
+child_node(View *view, Step step)
+{
+    if (step.serial == 0)
+        step.serial = ++view->schema->step_count;
+    /* Unions may share branches, and theirs again. */
+    if (view->last_step != step.serial) {
+        view->last_child = find_child_node(view, step);
+        view->last_step = step.serial;
+    }
+    return view->last_child;
+}
+
 static View *
-child_view(const View *view, Step step)
+child_view(View *view, Step step)
 {
     SchemaNode *node = child_node(view, step);
 

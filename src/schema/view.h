@@ -24,6 +24,8 @@ typedef struct View {
     struct View **field_views;
     struct View **item_views;
     struct View *entry_view;
+    uint64 last_step;
+    SchemaNode *last_child;
     struct FoldedField *folded_fields; /* made and used by fit.c */
 } View;
 
