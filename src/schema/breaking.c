@@ -5,6 +5,10 @@
 #include "schema/resolve.h"
 #include "schema/view.h"
 
+/* Unions within unions multiply. Past these, what holds over all branches is compared instead. */
+#define MAX_UNIONS_SPLIT 4
+#define MAX_PAIRS_FOR_SPLITTING 50000
+
 /* Two places that stand for the same part of a payload. */
 typedef struct Pair {
     const Shape *previous;
@@ -14,7 +18,7 @@ typedef struct Pair {
 typedef struct Pending {
     Pair pair;
     const char *path;
-    bool whole; /* not one of the alternatives of a union */
+    int unions_split; /* at this path, to get to the pair */
 } Pending;
 
 typedef struct Comparison {
@@ -25,7 +29,7 @@ typedef struct Comparison {
 
 static void
 enqueue(Comparison *comparison, const Shape *previous, const Shape *next, const char *path,
-        bool whole)
+        int unions_split)
 {
     Pair pair = {previous, next};
     bool found;
@@ -36,7 +40,7 @@ enqueue(Comparison *comparison, const Shape *previous, const Shape *next, const 
 
     Pending *pending = palloc(sizeof(Pending));
 
-    *pending = (Pending){pair, path, whole};
+    *pending = (Pending){pair, path, unions_split};
     comparison->pending = lappend(comparison->pending, pending);
 }
 
@@ -81,14 +85,14 @@ compare_objects(Comparison *comparison, Pair pair, const char *path)
         if (field->required && (before < 0 || !pair.previous->fields[before].required))
             add_change(comparison, psprintf("%s is now required.", field_path));
         if (previous != NULL)
-            enqueue(comparison, previous, shape_of_field(pair.next, i), field_path, true);
+            enqueue(comparison, previous, shape_of_field(pair.next, i), field_path, 0);
     }
 
     const Shape *previous_entry = shape_of_map_entry(pair.previous, any_key);
     const Shape *next_entry = shape_of_map_entry(pair.next, any_key);
 
     if (previous_entry != NULL && next_entry != NULL)
-        enqueue(comparison, previous_entry, next_entry, path_to(path, any_key), true);
+        enqueue(comparison, previous_entry, next_entry, path_to(path, any_key), 0);
 }
 
 static void
@@ -99,7 +103,7 @@ compare_arrays(Comparison *comparison, Pair pair, const char *path)
 
     for (uint32 i = 0; i <= prefix; i++)
         enqueue(comparison, shape_of_item(pair.previous, i), shape_of_item(pair.next, i),
-                i < prefix ? psprintf("%s/%u", path, i) : psprintf("%s/*", path), true);
+                i < prefix ? psprintf("%s/%u", path, i) : psprintf("%s/*", path), 0);
 }
 
 /* The shape's first open union settled on each branch for objects; the shape alone if none. */
@@ -166,7 +170,7 @@ likeness(const Shape *previous, const Shape *next)
  * is taken, or after it if variants were inserted.
  */
 static void
-compare_variants(Comparison *comparison, List *previous, List *next, const char *path)
+compare_variants(Comparison *comparison, List *previous, List *next, const Pending *pending)
 {
     int expected = 0;
     ListCell *cell;
@@ -186,7 +190,8 @@ compare_variants(Comparison *comparison, List *previous, List *next, const char 
             }
         }
         expected = best + 1;
-        enqueue(comparison, lfirst(cell), list_nth(next, best), path, false);
+        enqueue(comparison, lfirst(cell), list_nth(next, best), pending->path,
+                pending->unions_split + 1);
     }
 }
 
@@ -198,25 +203,27 @@ compare(Comparison *comparison, const Pending *pending)
     uint32 kept = pair.previous->types & pair.next->types;
 
     CHECK_FOR_INTERRUPTS();
-    if (lost != 0 && pending->whole)
+    if (lost != 0 && pending->unions_split == 0)
         add_change(comparison, psprintf("%s is narrowed from %s to %s.",
                                         pending->path[0] != '\0' ? pending->path : "The payload",
                                         pair.previous->types == TYPE_ANY
                                             ? "any type"
                                             : types_to_cstring(pair.previous->types),
                                         types_to_cstring(pair.next->types)));
-    if ((kept & TYPE_ARRAY) && pending->whole)
+    if ((kept & TYPE_ARRAY) && pending->unions_split == 0)
         compare_arrays(comparison, pair, pending->path);
     if (!(kept & TYPE_OBJECT))
         return;
 
-    List *previous = object_variants(pair.previous);
-    List *next = object_variants(pair.next);
+    bool may_split = pending->unions_split < MAX_UNIONS_SPLIT &&
+                     list_length(comparison->pending) < MAX_PAIRS_FOR_SPLITTING;
+    List *previous = may_split ? object_variants(pair.previous) : NIL;
+    List *next = may_split ? object_variants(pair.next) : NIL;
 
-    if (linitial(previous) == pair.previous && linitial(next) == pair.next)
+    if (!may_split || (linitial(previous) == pair.previous && linitial(next) == pair.next))
         compare_objects(comparison, pair, pending->path);
     else
-        compare_variants(comparison, previous, next, pending->path);
+        compare_variants(comparison, previous, next, pending);
 }
 
 List *
@@ -227,7 +234,7 @@ schema_breaking_changes(Schema *previous, Schema *next)
     Comparison comparison = {.seen = hash_create("selfheal compared shapes", 64, &options,
                                                  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 
-    enqueue(&comparison, shape_root(previous), shape_root(next), "", true);
+    enqueue(&comparison, shape_root(previous), shape_root(next), "", 0);
     for (int i = 0; i < list_length(comparison.pending) &&
                     list_length(comparison.changes) < MAX_ERRORS_REPORTED;
          i++)
