@@ -38,6 +38,15 @@ SELECT count(*) FILTER (WHERE heal_matches('50', jsonb_build_object('minimum', i
        count(*) FILTER (WHERE heal_matches(to_jsonb(i), '{"multipleOf": 10}')) AS constant
 FROM generate_series(1, 1000) AS i;
 
+-- Schemas that a table stores out of line.
+CREATE TABLE matches_schemas (schema jsonb);
+ALTER TABLE matches_schemas ALTER schema SET STORAGE EXTERNAL;
+INSERT INTO matches_schemas
+SELECT jsonb_build_object('maximum', most, 'title', repeat('x', 9000)) FROM (VALUES (3), (7)) AS v (most);
+SELECT schema -> 'maximum' AS maximum, count(*) FILTER (WHERE heal_matches(to_jsonb(i), schema))
+FROM matches_schemas, generate_series(1, 10) AS i GROUP BY 1 ORDER BY 1;
+DROP TABLE matches_schemas;
+
 -- A variable is no constant.
 DO $$
 DECLARE

@@ -185,6 +185,15 @@ def test_generated_schemas(db, draft):
     assert 0.2 < valid / (schemas * documents_each) < 0.8
 
 
+def test_no_generated_schema_breaks_itself(db):
+    rng = random.Random(5)
+    for number in range(200 * ROUNDS):
+        name, schema = f"s{number}", SchemaMaker(rng, 2020).document()
+        db.execute("SELECT heal_register(%s, %s)", [name, schema])
+        again = db.value("SELECT heal_register(%s, %s)", [name, schema | {"$comment": "again"}])
+        assert again == f"{name}@2"
+
+
 def mutated(rng, document):
     holder = [copy.deepcopy(document)]
     parent, key = holder, 0

@@ -70,7 +70,10 @@ def failures_in(db, path, draft):
                     " NOT EXISTS (SELECT FROM heal_errors(%(data)s::jsonb, %(name)s))",
                     {"data": as_text(case["data"]), "name": name},
                 )
-            except (psycopg.errors.UntranslatableCharacter, psycopg.errors.InvalidTextRepresentation):
+            except (
+                psycopg.errors.UntranslatableCharacter,
+                psycopg.errors.InvalidTextRepresentation,
+            ):
                 continue
             count += 1
             if verdicts != (case["valid"], case["valid"]):
@@ -112,3 +115,11 @@ def test_every_document_of_the_corpus_is_valid(db, shared):
             [documents, name],
         )
         assert invalid == [], name
+
+
+def test_no_schema_of_the_corpus_breaks_itself(db, shared):
+    for path in sorted((shared / "validation-corpus").glob("*/schema.json")):
+        name, schema = path.parent.name, json.loads(path.read_text())
+        db.execute("SELECT heal_register(%s, %s)", [name, schema])
+        again = db.value("SELECT heal_register(%s, %s)", [name, schema | {"$comment": "again"}])
+        assert again == f"{name}@2"

@@ -20,9 +20,12 @@ typedef struct Cached {
     int users; /* the calls in running statements that hold on to it */
 } Cached;
 
-/* A call whose schema is a constant keeps its entry for as long as the statement lives. */
+/* A call keeps the entry that it used last, and knows it again without reading the schema. */
 typedef struct CallSite {
     Cached *cached;
+    bool is_constant;
+    bool is_toasted;
+    char toast_pointer[TOAST_POINTER_SIZE];
     MemoryContextCallback release;
 } CallSite;
 
@@ -93,7 +96,10 @@ find_in_cache(Datum argument, bool assert_formats)
 static void
 release_call_site(void *arg)
 {
-    ((CallSite *) arg)->cached->users--;
+    CallSite *site = arg;
+
+    if (site->cached != NULL)
+        site->cached->users--;
 }
 
 /* Not get_fn_expr_arg_stable(): a PL/pgSQL variable passes that test and changes all the same. */
@@ -105,24 +111,41 @@ has_constant_schema(const FmgrInfo *function)
     return call != NULL && IsA(call, FuncExpr) && IsA(list_nth(call->args, SCHEMA_ARGUMENT), Const);
 }
 
+static CallSite *
+call_site_of(FmgrInfo *function)
+{
+    if (unlikely(function->fn_extra == NULL)) {
+        CallSite *site = MemoryContextAlloc(function->fn_mcxt, sizeof(CallSite));
+
+        *site = (CallSite){.is_constant = has_constant_schema(function),
+                           .release = {.func = release_call_site, .arg = site}};
+        MemoryContextRegisterResetCallback(function->fn_mcxt, &site->release);
+        function->fn_extra = site;
+    }
+    return function->fn_extra;
+}
+
 static Schema *
 schema_of_call(FunctionCallInfo fcinfo)
 {
-    CallSite *site = fcinfo->flinfo->fn_extra;
+    CallSite *site = call_site_of(fcinfo->flinfo);
+    const char *argument = PG_GETARG_POINTER(SCHEMA_ARGUMENT);
+    bool is_toasted = VARATT_IS_EXTERNAL_ONDISK(argument);
     bool assert_formats = PG_GETARG_BOOL(2);
 
-    if (site != NULL && site->cached->assert_formats == assert_formats)
+    if (site->cached != NULL && site->cached->assert_formats == assert_formats &&
+        (site->is_constant || (is_toasted && site->is_toasted &&
+                               memcmp(site->toast_pointer, argument, TOAST_POINTER_SIZE) == 0)))
         return site->cached->schema;
 
-    Cached *cached = find_in_cache(PG_GETARG_DATUM(SCHEMA_ARGUMENT), assert_formats);
+    Cached *cached = find_in_cache(PointerGetDatum(argument), assert_formats);
 
-    if (site == NULL && has_constant_schema(fcinfo->flinfo)) {
-        site = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CallSite));
-        *site = (CallSite){cached, {.func = release_call_site, .arg = site}};
-        MemoryContextRegisterResetCallback(fcinfo->flinfo->fn_mcxt, &site->release);
-        cached->users++;
-        fcinfo->flinfo->fn_extra = site;
-    }
+    release_call_site(site);
+    cached->users++;
+    site->cached = cached;
+    site->is_toasted = is_toasted;
+    if (is_toasted)
+        memcpy(site->toast_pointer, argument, TOAST_POINTER_SIZE);
     return cached->schema;
 }
 

@@ -70,11 +70,46 @@ path_to(const char *parent, JValue key)
     return result;
 }
 
+static List *
+key_patterns(const Shape *shape)
+{
+    List *patterns = NIL;
+    ListCell *cell;
+
+    foreach (cell, view_behind(shape)->parts)
+        if (((SchemaNode *) lfirst(cell))->object != NULL)
+            patterns = list_concat(patterns, ((SchemaNode *) lfirst(cell))->object->patterns);
+    return patterns;
+}
+
+static void
+compare_map_entries(Comparison *comparison, Pair pair, const char *path)
+{
+    JValue any_key = jvalue_cstring("*");
+    const Shape *previous = shape_of_map_entry(pair.previous, any_key);
+    const Shape *next = shape_of_map_entry(pair.next, any_key);
+    List *next_patterns = key_patterns(pair.next);
+    ListCell *before, *after;
+
+    if (previous != NULL && next != NULL)
+        enqueue(comparison, previous, next, path_to(path, any_key), 0);
+    foreach (before, key_patterns(pair.previous)) {
+        foreach (after, next_patterns) {
+            const PatternProperty *was = lfirst(before);
+            const PatternProperty *is = lfirst(after);
+
+            CHECK_FOR_INTERRUPTS();
+            if (jvalue_equal(pattern_source(was->pattern), pattern_source(is->pattern)))
+                enqueue(comparison, &view_of(view_behind(pair.previous)->schema, was->node)->shape,
+                        &view_of(view_behind(pair.next)->schema, is->node)->shape,
+                        path_to(path, any_key), 0);
+        }
+    }
+}
+
 static void
 compare_objects(Comparison *comparison, Pair pair, const char *path)
 {
-    JValue any_key = jvalue_cstring("*");
-
     for (int i = 0; i < pair.next->field_count; i++) {
         const Field *field = &pair.next->fields[i];
         int before = shape_find_field(pair.previous, field->name);
@@ -87,12 +122,7 @@ compare_objects(Comparison *comparison, Pair pair, const char *path)
         if (previous != NULL)
             enqueue(comparison, previous, shape_of_field(pair.next, i), field_path, 0);
     }
-
-    const Shape *previous_entry = shape_of_map_entry(pair.previous, any_key);
-    const Shape *next_entry = shape_of_map_entry(pair.next, any_key);
-
-    if (previous_entry != NULL && next_entry != NULL)
-        enqueue(comparison, previous_entry, next_entry, path_to(path, any_key), 0);
+    compare_map_entries(comparison, pair, path);
 }
 
 static void
@@ -106,18 +136,27 @@ compare_arrays(Comparison *comparison, Pair pair, const char *path)
                 i < prefix ? psprintf("%s/%u", path, i) : psprintf("%s/*", path), 0);
 }
 
+static Shape *
+settled(const Shape *shape, Choice *choice, int branch)
+{
+    const View *view = view_behind(shape);
+    List *nodes = add_settlement(view->schema, list_make1(view->node), choice, branch);
+
+    return &view_of(view->schema, node_for_all(view->schema, nodes))->shape;
+}
+
 /* The shape's first open union settled on each branch for objects; the shape alone if none. */
 static List *
 object_variants(const Shape *shape)
 {
-    View *view = view_behind(shape);
     List *variants = NIL;
+    ListCell *cell;
 
-    for (int open = 0; open < view->open_count; open++) {
-        const Choice *choice = view->open[open].choice;
+    foreach (cell, view_behind(shape)->open) {
+        Choice *choice = lfirst(cell);
 
         for (int i = 0; choice_is_union(choice) && i < list_length(choice->branches); i++) {
-            Shape *variant = &view_settle(view, open, i)->shape;
+            Shape *variant = settled(shape, choice, i);
 
             if (variant->types & TYPE_OBJECT)
                 variants = lappend(variants, variant);
@@ -126,6 +165,56 @@ object_variants(const Shape *shape)
             return variants;
     }
     return list_make1(unconstify(Shape *, shape));
+}
+
+static Choice *
+find_same_condition(const Shape *shape, const Choice *wanted)
+{
+    ListCell *cell;
+
+    foreach (cell, view_behind(shape)->open) {
+        Choice *choice = lfirst(cell);
+
+        if (!choice_is_union(choice) &&
+            (choice->condition == NULL) == (wanted->condition == NULL) &&
+            (choice->condition != NULL
+                 ? jvalue_equal(choice->condition->place.value, wanted->condition->place.value)
+                 : jvalue_equal(choice->key, wanted->key)))
+            return choice;
+    }
+    return NULL;
+}
+
+/* What a new condition brings is compared with what held without it. */
+static void
+compare_conditions(Comparison *comparison, Pair pair, const char *path)
+{
+    ListCell *cell;
+
+    foreach (cell, view_behind(pair.next)->open) {
+        if (choice_is_union(lfirst(cell)))
+            continue;
+
+        Choice *same = find_same_condition(pair.previous, lfirst(cell));
+
+        for (int branch = 0; branch < 2; branch++)
+            enqueue(comparison, same != NULL ? settled(pair.previous, same, branch) : pair.previous,
+                    settled(pair.next, lfirst(cell), branch), path, MAX_UNIONS_SPLIT);
+    }
+}
+
+static bool
+drops_a_value(const Shape *previous, const Shape *next)
+{
+    ValueSet kept = value_set_create(next->allowed_count);
+
+    for (int i = 0; i < next->allowed_count; i++)
+        value_set_add(&kept, next->allowed[i]);
+    for (int i = 0; i < previous->allowed_count && kept.count > 0; i++)
+        if (!value_set_contains(&kept, previous->allowed[i]))
+            return true;
+    return kept.count > 0 && previous->allowed_count == 0 &&
+           (previous->types & ~(TYPE_NULL | TYPE_BOOLEAN)) != 0;
 }
 
 static bool
@@ -196,34 +285,43 @@ compare_variants(Comparison *comparison, List *previous, List *next, const Pendi
 }
 
 static void
+compare_types(Comparison *comparison, Pair pair, const char *path)
+{
+    const char *subject = path[0] != '\0' ? path : "The payload";
+    uint32 types = pair.previous->types;
+
+    if (types & ~pair.next->types)
+        add_change(comparison, psprintf("%s is narrowed from %s to %s.", subject,
+                                        types == TYPE_ANY ? "any type" : types_to_cstring(types),
+                                        types_to_cstring(pair.next->types)));
+    else if (types != 0 && drops_a_value(pair.previous, pair.next))
+        add_change(comparison, psprintf("%s is narrowed to fewer values.", subject));
+    if (types & pair.next->types & TYPE_ARRAY)
+        compare_arrays(comparison, pair, path);
+}
+
+static void
 compare(Comparison *comparison, const Pending *pending)
 {
     Pair pair = pending->pair;
-    uint32 lost = pair.previous->types & ~pair.next->types;
-    uint32 kept = pair.previous->types & pair.next->types;
 
     CHECK_FOR_INTERRUPTS();
-    if (lost != 0 && pending->unions_split == 0)
-        add_change(comparison, psprintf("%s is narrowed from %s to %s.",
-                                        pending->path[0] != '\0' ? pending->path : "The payload",
-                                        pair.previous->types == TYPE_ANY
-                                            ? "any type"
-                                            : types_to_cstring(pair.previous->types),
-                                        types_to_cstring(pair.next->types)));
-    if ((kept & TYPE_ARRAY) && pending->unions_split == 0)
-        compare_arrays(comparison, pair, pending->path);
-    if (!(kept & TYPE_OBJECT))
+    if (pending->unions_split == 0)
+        compare_types(comparison, pair, pending->path);
+    if (!(pair.previous->types & pair.next->types & TYPE_OBJECT))
         return;
+    if (pending->unions_split < MAX_UNIONS_SPLIT &&
+        list_length(comparison->pending) < MAX_PAIRS_FOR_SPLITTING) {
+        List *previous = object_variants(pair.previous);
+        List *next = object_variants(pair.next);
 
-    bool may_split = pending->unions_split < MAX_UNIONS_SPLIT &&
-                     list_length(comparison->pending) < MAX_PAIRS_FOR_SPLITTING;
-    List *previous = may_split ? object_variants(pair.previous) : NIL;
-    List *next = may_split ? object_variants(pair.next) : NIL;
-
-    if (!may_split || (linitial(previous) == pair.previous && linitial(next) == pair.next))
-        compare_objects(comparison, pair, pending->path);
-    else
-        compare_variants(comparison, previous, next, pending);
+        if (linitial(previous) != pair.previous || linitial(next) != pair.next) {
+            compare_variants(comparison, previous, next, pending);
+            return;
+        }
+        compare_conditions(comparison, pair, pending->path);
+    }
+    compare_objects(comparison, pair, pending->path);
 }
 
 List *

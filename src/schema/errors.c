@@ -26,7 +26,7 @@ is_full(const Reporter *reporter)
 {
     CHECK_FOR_INTERRUPTS();
     return list_length(reporter->errors) >= MAX_ERRORS_REPORTED ||
-           reporter->schema->run.limit != NULL;
+           reporter->schema->run.patterns.limit != NULL;
 }
 
 static SchemaError *
@@ -173,7 +173,7 @@ describe_failure(const SchemaNode *node, Keyword keyword, JValue value)
     case KW_FORMAT:
         return psprintf("expected the format %s", jvalue_to_cstring(node_source(node, keyword)));
     case KW_PATTERN:
-        return psprintf("expected a match of %s", pattern_source(node->pattern));
+        return psprintf("expected a match of %s", jvalue_to_cstring(pattern_source(node->pattern)));
     case KW_MIN_LENGTH:
         return expect_count("at least", node->min_length, "character");
     case KW_MAX_LENGTH:
@@ -306,6 +306,26 @@ explain_if_rejected(Reporter *reporter, const SchemaNode *holder, Keyword via, S
         explain(reporter, holder, via, node, value);
 }
 
+/* When the discriminator is none of the branches', that is the error. Returns whether it was. */
+static bool
+explain_discriminator(Reporter *reporter, const SchemaNode *node, const Shape *whole,
+                      const Choice *choice, JValue tag)
+{
+    JValue key = choice->dispatch->discriminator;
+    int field = tag.type != J_ABSENT && key.type == J_STRING ? shape_find_field(whole, key) : -1;
+
+    if (field < 0)
+        return false;
+
+    const Shape *tags = shape_of_field(whole, field);
+    ValueSet listed = {.values = tags->allowed, .count = tags->allowed_count};
+
+    if (listed.count == 0 || value_set_contains(&listed, tag))
+        return false;
+    report_at_key(reporter, node, choice->keyword, key, expect_values(listed.values, listed.count));
+    return true;
+}
+
 static void
 explain_union(Reporter *reporter, const SchemaNode *node, Choice *choice, JValue value)
 {
@@ -335,7 +355,7 @@ explain_union(Reporter *reporter, const SchemaNode *node, Choice *choice, JValue
                expect_values(whole->allowed, whole->allowed_count));
     else if (meant.branch < 0)
         report(reporter, node, choice->keyword, expect_types(types, value));
-    else
+    else if (meant.certain || !explain_discriminator(reporter, node, whole, choice, candidates.tag))
         explain(reporter, node, choice->keyword, list_nth(choice->branches, meant.branch), value);
 }
 
@@ -438,7 +458,7 @@ schema_errors(Schema *schema, JValue payload)
         run_begin(schema, payload);
         explain_if_rejected(&reporter, schema->root, KW_ALL_OF, schema->root, payload);
         run_end(schema);
-        limit = schema->run.limit;
+        limit = schema->run.patterns.limit;
     }
     if (limit == NULL)
         return reporter.errors;

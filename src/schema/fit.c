@@ -20,6 +20,17 @@
 #define MAX_VALUES_COMPARED 256
 #define MAX_LEVELS_COMPARED 2
 
+/* Independent conditions combine without bound. Past this, new combinations stay open. */
+#define MAX_DECISIONS_KEPT 20000
+
+/* A tree with a level for each open choice of a view, and settled views at its leaves. */
+typedef struct Decision {
+    const struct Decision *previous;
+    int branch; /* -1 leaves the choice open */
+    struct Decision **next;
+    View *view;
+} Decision;
+
 typedef struct FoldedField {
     uint64 folded;
     int field;
@@ -343,29 +354,77 @@ settle_on(Schema *schema, Choice *choice, JValue value)
     return choice->condition == NULL && branch != 0 ? -1 : branch;
 }
 
-/* Each combination of branches is a shape that is kept, so there must not be too many. */
-#define MAX_CHOICES_SETTLED 64
+static Decision *
+decision_create(Schema *schema, const Decision *previous, int branch)
+{
+    Decision *decision = MemoryContextAlloc(schema->context, sizeof(Decision));
+
+    *decision = (Decision){.previous = previous, .branch = branch};
+    return decision;
+}
+
+/* NULL once the schema keeps as many decisions as it may. */
+static Decision *
+decision_after(Schema *schema, Decision *decision, const Choice *choice, int branch)
+{
+    if (decision->next != NULL && decision->next[branch + 1] != NULL)
+        return decision->next[branch + 1];
+    if (schema->decision_count >= MAX_DECISIONS_KEPT)
+        return NULL;
+    if (decision->next == NULL)
+        decision->next = MemoryContextAllocZero(
+            schema->context, (list_length(choice->branches) + 1) * sizeof(Decision *));
+    decision->next[branch + 1] = decision_create(schema, decision, branch);
+    schema->decision_count++;
+    return decision->next[branch + 1];
+}
+
+static View *
+view_after(const View *view, const Decision *last)
+{
+    List *nodes = list_make1(view->node);
+
+    for (int i = list_length(view->open) - 1; i >= 0; i--, last = last->previous)
+        if (last->branch >= 0)
+            nodes = add_settlement(view->schema, nodes, list_nth(view->open, i), last->branch);
+    return view_of(view->schema, node_for_all(view->schema, nodes));
+}
+
+/* Settles all the open choices that it can. The branches may bring new ones. */
+static View *
+settle_open_choices(View *view, JValue value)
+{
+    Schema *schema = view->schema;
+    ListCell *cell;
+
+    if (view->decisions == NULL)
+        view->decisions = decision_create(schema, NULL, -1);
+
+    Decision *decision = view->decisions;
+
+    foreach (cell, view->open) {
+        decision =
+            decision_after(schema, decision, lfirst(cell), settle_on(schema, lfirst(cell), value));
+        if (decision == NULL)
+            return view;
+    }
+    if (decision->view == NULL)
+        decision->view = view_after(view, decision);
+    return decision->view;
+}
 
 const Shape *
 shape_for(const Shape *shape, JValue value)
 {
     View *view = view_behind(shape);
-    Schema *schema = view->schema;
 
-    if (view->open_count == 0 || value.type == J_ABSENT)
+    if (view->open == NIL || value.type == J_ABSENT)
         return shape;
-    run_begin(schema, value);
-    for (int open = 0, settled = 0; open < view->open_count && settled < MAX_CHOICES_SETTLED;) {
-        int branch = settle_on(schema, view->open[open].choice, value);
-
-        if (branch < 0)
-            open++;
-        else {
-            view = view_settle(view, open, branch);
-            open = 0;
-            settled++;
-        }
+    run_begin(view->schema, value);
+    for (const View *before = NULL; view != before && view->open != NIL;) {
+        before = view;
+        view = settle_open_choices(view, value);
     }
-    run_end(schema);
+    run_end(view->schema);
     return &view->shape;
 }

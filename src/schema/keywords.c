@@ -255,6 +255,21 @@ keyword_complaint(Keyword keyword, JValue value, Draft draft)
     pg_unreachable();
 }
 
+JValue
+keyword_key_of_non_schema(Keyword keyword, JValue value)
+{
+    if (definitions[keyword].takes != SCHEMAS_BY_KEY || value.type != J_OBJECT)
+        return JVALUE_ABSENT;
+
+    JCursor cursor = jcursor_open(value);
+    JValue key, child;
+
+    while (jcursor_next_member(&cursor, &key, &child))
+        if (!is_schema(child))
+            return key;
+    return JVALUE_ABSENT;
+}
+
 void
 keyword_visit_subschemas(Keyword keyword, JValue value, void (*visit)(void *, JValue), void *arg)
 {

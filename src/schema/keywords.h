@@ -116,6 +116,9 @@ extern void keywords_read(JValue object, Dialect dialect, Keywords *keywords);
 /* NULL for a good value; otherwise what it must be, such as "an array of strings". */
 extern const char *keyword_complaint(Keyword keyword, JValue value, Draft draft);
 
+/* For an object of schemas, the key of the first member that is none; otherwise absent. */
+extern JValue keyword_key_of_non_schema(Keyword keyword, JValue value);
+
 /* Calls back for each object that stands where the keyword takes a schema. */
 extern void keyword_visit_subschemas(Keyword keyword, JValue value,
                                      void (*visit)(void *arg, JValue subschema), void *arg);

@@ -137,7 +137,7 @@ typedef struct Run {
     int64 allowance; /* bytes that may still be looked at again before results are remembered */
     struct memo_hash *memo;
     MemoryContext memo_context;
-    const char *limit;
+    PatternBudget patterns;
 } Run;
 
 struct Schema {
@@ -154,6 +154,7 @@ struct Schema {
     HTAB *interned;
     uint32 node_count;
     uint64 step_count;
+    int decision_count;
     int scope_count;
     bool checking;
     List *nodes; /* while checking: every node made */

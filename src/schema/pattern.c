@@ -27,7 +27,7 @@ struct Pattern {
 };
 
 typedef struct Meter {
-    int64 steps_left;
+    PatternBudget *budget;
     PCRE2_SIZE position;
 } Meter;
 
@@ -56,11 +56,11 @@ count_step(pcre2_callout_block *step, void *arg)
     Meter *meter = arg;
 
     CHECK_FOR_INTERRUPTS();
-    meter->steps_left--;
+    meter->budget->steps_spent++;
     if (step->current_position > meter->position)
-        meter->steps_left -= (int64) (step->current_position - meter->position) / 4;
+        meter->budget->steps_spent += (int64) (step->current_position - meter->position) / 4;
     meter->position = step->current_position;
-    return meter->steps_left < 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
+    return meter->budget->steps_spent > MAX_PATTERN_STEPS ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
 static void
@@ -139,10 +139,10 @@ pattern_create(JValue source)
     return pattern;
 }
 
-char *
+JValue
 pattern_source(const Pattern *pattern)
 {
-    return jvalue_to_cstring(pattern->source);
+    return pattern->source;
 }
 
 static int
@@ -154,7 +154,7 @@ match_quickly(Pattern *pattern, JValue text)
         pattern->quick = compile(pattern->source, false, 0, &problem);
         if (pattern->quick == NULL)
             ereport(ERROR, errcode(ERRCODE_INVALID_REGULAR_EXPRESSION),
-                    errmsg("bad pattern \"%s\": %s", pattern_source(pattern), problem),
+                    errmsg("bad pattern \"%s\": %s", jvalue_to_cstring(pattern->source), problem),
                     errhidevalues());
         pattern->quick_is_native = pcre2_jit_compile(pattern->quick, PCRE2_JIT_COMPLETE) == 0;
     }
@@ -163,7 +163,7 @@ match_quickly(Pattern *pattern, JValue text)
 }
 
 static int
-match_metered(Pattern *pattern, JValue text)
+match_metered(Pattern *pattern, JValue text, PatternBudget *budget)
 {
     if (pattern->metered == NULL) {
         const char *problem;
@@ -174,31 +174,32 @@ match_metered(Pattern *pattern, JValue text)
             return match_quickly(pattern, text);
         (void) pcre2_jit_compile(pattern->metered, PCRE2_JIT_COMPLETE);
     }
-    engine.meter = (Meter){MAX_PATTERN_STEPS + (int64) text.length * EXTRA_STEPS_PER_BYTE, 0};
+    budget->steps_spent -= (int64) text.length * EXTRA_STEPS_PER_BYTE;
+    engine.meter = (Meter){budget, 0};
     return pcre2_match(pattern->metered, (PCRE2_SPTR) text.data, text.length, 0, 0, engine.match,
                        engine.metered);
 }
 
 static pg_noinline bool
-matches_on_engine(Pattern *pattern, JValue text, const char **limit)
+matches_on_engine(Pattern *pattern, JValue text, PatternBudget *budget)
 {
-    if (*limit != NULL)
+    if (budget->limit != NULL)
         return false;
 
     int status =
         text.length <= QUICK_TEXT_BYTES ? match_quickly(pattern, text) : PCRE2_ERROR_MATCHLIMIT;
 
     if (status < PCRE2_ERROR_NOMATCH)
-        status = match_metered(pattern, text);
+        status = match_metered(pattern, text, budget);
     if (status < PCRE2_ERROR_NOMATCH)
-        *limit = "pattern matching steps (" CppAsString2(MAX_PATTERN_STEPS) ")";
+        budget->limit = "pattern matching steps (" CppAsString2(MAX_PATTERN_STEPS) ")";
     return status >= 0;
 }
 
 bool
-pattern_matches(Pattern *pattern, JValue text, const char **limit)
+pattern_matches(Pattern *pattern, JValue text, PatternBudget *budget)
 {
     if (pattern->simple != NULL)
         return simple_pattern_matches(pattern->simple, text);
-    return matches_on_engine(pattern, text, limit);
+    return matches_on_engine(pattern, text, budget);
 }

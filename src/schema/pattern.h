@@ -11,13 +11,16 @@ extern const char *pattern_problem(JValue source, bool strict);
 
 /* Compiled on first use, and freed with the current memory context. */
 extern Pattern *pattern_create(JValue source);
-extern char *pattern_source(const Pattern *pattern);
+extern JValue pattern_source(const Pattern *pattern);
 
-/*
- * Past the limit on steps, returns false and sets *limit to its name. Once that is set, the
- * payload is decided and no more time goes into matching.
- */
-extern bool pattern_matches(Pattern *pattern, JValue text, const char **limit);
+/* For all the strings of one payload together. It starts as zeroes. */
+typedef struct PatternBudget {
+    int64 steps_spent;
+    const char *limit; /* its name, once it is passed */
+} PatternBudget;
+
+/* Past the limit, the payload is decided: this returns false and spends no more time. */
+extern bool pattern_matches(Pattern *pattern, JValue text, PatternBudget *budget);
 
 /* pattern_syntax.c: the same pattern for PCRE2. NULL, with the problem, if there is none. */
 extern char *pattern_translate(JValue source, bool strict, const char **problem);

@@ -203,6 +203,9 @@ pattern_translate(JValue source, bool strict, const char **problem)
     Translator translator = {.at = copy, .strict = strict};
 
     initStringInfo(&translator.out);
+    /* A search starts anywhere, so a leading .* only makes it quadratic. */
+    if (strncmp(copy, ".*", 2) == 0 && !is_one_of(copy[2], "?*+{"))
+        translator.at += 2;
     while (*translator.at != '\0' && translator.problem == NULL) {
         CHECK_FOR_INTERRUPTS();
         if (translator.out.len > MAX_SCHEMA_BYTES)

@@ -150,10 +150,16 @@ void
 place_refuse(const Schema *schema, Place place, Keyword keyword, const char *problem,
              const char *hint)
 {
+    JValue key = keyword_key_of_non_schema(keyword, jvalue_get(place.value, keyword_name(keyword)));
+    StringInfoData path;
+
+    initStringInfo(&path);
+    appendStringInfoString(&path, place_path(schema, place, keyword_name(keyword)));
+    if (key.type == J_STRING)
+        pointer_append_key(&path, key);
     ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-            errmsg("invalid schema at %s: %s", place_path(schema, place, keyword_name(keyword)),
-                   problem),
-            hint != NULL ? errhint("%s", hint) : 0, errhidevalues());
+            errmsg("invalid schema at %s: %s", path.data, problem), errhint("%s", hint),
+            errhidevalues());
 }
 
 Dialect

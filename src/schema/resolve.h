@@ -25,7 +25,7 @@ extern Dialect place_dialect(Place place);
 /* A JSON Pointer to the keyword; in another document, after that one's name and a '#'. */
 extern char *place_path(const Schema *schema, Place place, const char *keyword);
 
-/* Raises that the schema is invalid at this keyword. The hint may be NULL. */
+/* Raises that the schema is invalid at this keyword. */
 extern void place_refuse(const Schema *schema, Place place, Keyword keyword, const char *problem,
                          const char *hint) __attribute__((noreturn));
 

@@ -250,19 +250,12 @@ narrow_types_to_values(Shape *shape)
 static void
 find_open_choices(View *view)
 {
-    List *open = NIL;
-    ListCell *cell;
+    ListCell *part, *cell;
 
-    foreach (cell, view->parts)
-        open = list_concat(open, ((SchemaNode *) lfirst(cell))->choices);
-    view->open = palloc0(list_length(open) * sizeof(OpenChoice));
-    foreach (cell, open) {
-        Choice *choice = lfirst(cell);
-
-        if (!list_member_ptr(view->parts, choice->settled))
-            view->open[view->open_count++].choice = choice;
-    }
-    list_free(open);
+    foreach (part, view->parts)
+        foreach (cell, ((SchemaNode *) lfirst(part))->choices)
+            if (!list_member_ptr(view->parts, ((Choice *) lfirst(cell))->settled))
+                view->open = lappend(view->open, lfirst(cell));
 }
 
 static void
@@ -281,8 +274,8 @@ merge_shape(View *view)
             mention(&mentions, part->object->properties[i].name,
                     part->object->properties[i].required);
     }
-    for (int i = 0; i < view->open_count; i++)
-        narrow(shape, &mentions, shape_of_choice(view, view->open[i].choice));
+    foreach (cell, view->open)
+        narrow(shape, &mentions, shape_of_choice(view, lfirst(cell)));
     set_fields(shape, &mentions, 1);
     narrow_types_to_values(shape);
 }
@@ -320,25 +313,12 @@ view_of(Schema *schema, SchemaNode *node)
     return view;
 }
 
-View *
-view_settle(View *view, int open_index, int branch)
+List *
+add_settlement(Schema *schema, List *nodes, Choice *choice, int branch)
 {
-    Schema *schema = view->schema;
-    OpenChoice *open = &view->open[open_index];
-    Choice *choice = open->choice;
-
-    if (open->settled == NULL)
-        open->settled =
-            MemoryContextAllocZero(schema->context, list_length(choice->branches) * sizeof(View *));
     if (choice->settled == NULL)
         choice->settled = node_applying(schema, NIL, NIL);
-    if (open->settled[branch] == NULL) {
-        SchemaNode *chosen = list_nth(choice->branches, branch);
-
-        open->settled[branch] =
-            view_of(schema, node_for_all(schema, list_make3(view->node, chosen, choice->settled)));
-    }
-    return open->settled[branch];
+    return lappend(lappend(nodes, choice->settled), list_nth(choice->branches, branch));
 }
 
 /* One step into a container: a key, or else an index. */
@@ -354,7 +334,7 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
 {
     const Property *property = object_property(rules, step.key);
     int before = list_length(nodes);
-    const char *limit = NULL; /* validation reports it */
+    PatternBudget budget = {0}; /* validation reports its limit */
     SchemaNode *others = step.to_entry ? rule_for_other_keys(rules) : rules->additional;
     ListCell *cell;
 
@@ -363,7 +343,7 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
     foreach (cell, rules->patterns) {
         const PatternProperty *rule = lfirst(cell);
 
-        if (pattern_matches(rule->pattern, step.key, &limit))
+        if (pattern_matches(rule->pattern, step.key, &budget))
             nodes = lappend(nodes, rule->node);
     }
     /* unevaluatedProperties: false says nothing of a key that another part may take. */
@@ -397,11 +377,11 @@ find_child_node(const View *view, Step step)
     /* What only some branches say is all there is to go by, unless a part speaks for them all. */
     bool settled_by_parts = all != NIL;
 
-    for (int i = 0; i < view->open_count; i++) {
+    for (int i = 0; i < list_length(view->open); i++) {
         List *any = NIL;
         bool some_silent = false;
 
-        foreach (cell, view->open[i].choice->branches) {
+        foreach (cell, ((Choice *) list_nth(view->open, i))->branches) {
             View *branch = view_of(schema, lfirst(cell));
 
             if (!(branch->shape.types & (is_member ? TYPE_OBJECT : TYPE_ARRAY)))
@@ -496,11 +476,14 @@ shape_of_map_entry(const Shape *shape, JValue key)
 }
 
 static List *
-add_entry_nodes(List *nodes, const View *view)
+add_entry_nodes(List *nodes, View *view, uint64 step)
 {
     ListCell *cell;
     ListCell *inner;
 
+    if (!view->may_be_map || view->last_step == step)
+        return nodes;
+    view->last_step = step;
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
     foreach (cell, view->parts) {
@@ -517,17 +500,17 @@ add_entry_nodes(List *nodes, const View *view)
             !node_accepts_anything(view->schema, others))
             nodes = list_append_unique_ptr(nodes, others);
     }
-    for (int i = 0; view->may_be_map && i < view->open_count; i++)
-        foreach (cell, view->open[i].choice->branches)
-            nodes = add_entry_nodes(nodes, view_of(view->schema, lfirst(cell)));
+    foreach (cell, view->open)
+        foreach (inner, ((Choice *) lfirst(cell))->branches)
+            nodes = add_entry_nodes(nodes, view_of(view->schema, lfirst(inner)), step);
     return nodes;
 }
 
 const Shape *
 shape_of_any_entry(const Shape *shape)
 {
-    const View *view = view_behind(shape);
-    List *nodes = add_entry_nodes(NIL, view);
+    View *view = view_behind(shape);
+    List *nodes = add_entry_nodes(NIL, view, ++view->schema->step_count);
 
     return nodes != NIL ? &view_of(view->schema, node_for_any(view->schema, nodes))->shape : NULL;
 }
@@ -555,5 +538,5 @@ shape_accepts(const Shape *shape, JValue value)
     bool accepted = node_accepts(view->schema, view->node, value);
 
     run_end(view->schema);
-    return accepted && view->schema->run.limit == NULL;
+    return accepted && view->schema->run.patterns.limit == NULL;
 }

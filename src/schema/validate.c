@@ -494,7 +494,7 @@ schema_validate(Schema *schema, JValue payload)
         run_begin(schema, payload);
         outcome = evaluate(schema, schema->root, payload);
         run_end(schema);
-        limit = schema->run.limit;
+        limit = schema->run.patterns.limit;
     }
     if (unlikely(limit != NULL)) {
         schema->limit_reached = limit;

@@ -41,13 +41,13 @@ run_begin(Schema *schema, JValue value)
     /* An error may have cut the last run short. */
     run_end(schema);
     schema->run.allowance = ((int64) value.length + 256) * PASSES_BEFORE_MEMO;
-    schema->run.limit = NULL;
+    schema->run.patterns = (PatternBudget){0};
 }
 
 static inline bool
 run_pattern(Schema *schema, Pattern *pattern, JValue text)
 {
-    return pattern_matches(pattern, text, &schema->run.limit);
+    return pattern_matches(pattern, text, &schema->run.patterns);
 }
 
 /* validate.c */

@@ -3,19 +3,12 @@
 
 #include "schema/node.h"
 
-/* A choice that a shape leaves open, and the shapes that its branches lead to. */
-typedef struct OpenChoice {
-    Choice *choice;
-    struct View **settled;
-} OpenChoice;
-
 typedef struct View {
     Shape shape;
     Schema *schema;
     SchemaNode *node;
     List *parts; /* the nodes that all apply */
-    OpenChoice *open;
-    int open_count;
+    List *open;  /* the choices of the parts that are not settled */
     int required_count;
     uint32 prefix_count; /* items from here on share one shape */
     bool may_be_map;
@@ -26,7 +19,8 @@ typedef struct View {
     struct View *entry_view;
     uint64 last_step;
     SchemaNode *last_child;
-    struct FoldedField *folded_fields; /* made and used by fit.c */
+    struct Decision *decisions; /* made and used by fit.c, as is the next */
+    struct FoldedField *folded_fields;
 } View;
 
 static inline View *
@@ -37,8 +31,8 @@ view_behind(const Shape *shape)
 
 extern View *view_of(Schema *schema, SchemaNode *node);
 
-/* The view with one of its open choices settled on this branch. */
-extern View *view_settle(View *view, int open, int branch);
+/* Adds the nodes that, applied beside a view's own, settle one of its choices on this branch. */
+extern List *add_settlement(Schema *schema, List *nodes, Choice *choice, int branch);
 
 typedef struct Meant {
     int branch;   /* -1 when none is plausible */
