@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "json/build.h"
+#include "json/copy.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -215,8 +216,7 @@ make_entry(uint32 index, JType type, Size start, Size end)
 static inline char *
 write_bytes(char *out, JValue value)
 {
-    if (value.length > 0)
-        memcpy(out, value.data, value.length);
+    copy_bytes(out, value.data, value.length);
     return out + value.length;
 }
 
@@ -270,7 +270,7 @@ jnode_to_jsonb(const JNode *node)
                  errhint("Split the document."), errhidevalues()));
 
     Jsonb *document = palloc(VARHDRSZ + size);
-    char *out = (char *) &document->root;
+    char *out = (char *) document + VARHDRSZ;
     char *end = root->open ? write_container(out, root) : write_bytes(out, root->value);
 
     SET_VARSIZE(document, end - (char *) document);

@@ -1,6 +1,7 @@
 /* Sorts keys, settles duplicates and writes the same bytes as the server's jsonb input. */
 #include "compat.h"
 
+#include "json/copy.h"
 #include "miscadmin.h"
 
 #include "json/decimal.h"
@@ -232,24 +233,6 @@ tree_close_object(ParseTree *tree, uint32 base, uint32 *conflict_offset)
     tree->height = base;
     tree_push(tree, J_OBJECT, children, size, count);
     return outcome;
-}
-
-/* Most keys and values are short, and two overlapping moves beat a call. */
-static inline void
-copy_bytes(char *to, const char *from, uint32 size)
-{
-    if (size > 16) {
-        memcpy(to, from, size);
-    } else if (size >= 8) {
-        memcpy(to, from, 8);
-        memcpy(to + size - 8, from + size - 8, 8);
-    } else if (size >= 4) {
-        memcpy(to, from, 4);
-        memcpy(to + size - 4, from + size - 4, 4);
-    } else {
-        for (uint32 i = 0; i < size; i++)
-            to[i] = from[i];
-    }
 }
 
 static void

@@ -71,6 +71,8 @@ jkey_compare(JValue a, JValue b)
 {
     if (a.length != b.length)
         return a.length < b.length ? -1 : 1;
+    if (a.length > 0 && a.data[0] != b.data[0])
+        return (uint8) a.data[0] - (uint8) b.data[0];
     return memcmp(a.data, b.data, a.length);
 }
 

@@ -145,9 +145,12 @@ visit_items(Walk *walk, Frame *frame, const Aliases *aliases)
 {
     JCursor cursor = jcursor_open(frame->value);
     bool is_expected = frame->shape && frame->shape->types & TYPE_ARRAY;
-    Visit visit = {.frame = frame, .key = JVALUE_ABSENT};
+    Visit visit;
 
-    for (; jcursor_next_item(&cursor, &visit.value); visit.index++) {
+    visit.frame = frame;
+    visit.key = JVALUE_ABSENT;
+    visit.is_field = false;
+    for (visit.index = 0; jcursor_next_item(&cursor, &visit.value); visit.index++) {
         CHECK_FOR_INTERRUPTS();
         visit.aliases.count = 0;
         for (int i = 0; i < aliases->count; i++) {
@@ -184,6 +187,7 @@ wake_sleepers(Walk *walk, Frame *frame)
             const Visit *sleeper = lfirst(cell);
             Reading reading = reading_if_displaced(walk, sleeper);
 
+            CHECK_FOR_INTERRUPTS();
             if (reading.move) {
                 move_member(walk, sleeper, &reading);
                 frame->sleepers = foreach_delete_current(frame->sleepers, cell);
@@ -265,6 +269,13 @@ mend(Walk *walk, const Visit *visit, const Aliases *aliases, const Reading *read
     return change;
 }
 
+static inline bool
+may_hold_json(JValue string)
+{
+    return string.length > 0 &&
+           (string.data[0] == '{' || string.data[0] == '[' || (uint8) string.data[0] <= ' ');
+}
+
 static void
 move_member(Walk *walk, const Visit *visit, const Reading *reading)
 {
@@ -279,7 +290,8 @@ move_member(Walk *walk, const Visit *visit, const Reading *reading)
 
     if (reading->conversion)
         note_used(walk, reading->conversion);
-    if (jvalue_is_container(content.value) || content.value.type == J_STRING) {
+    if (jvalue_is_container(content.value) ||
+        (content.value.type == J_STRING && may_hold_json(content.value))) {
         Aliases aliases = visit->aliases;
         ListCell *cell;
 

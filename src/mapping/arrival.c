@@ -111,7 +111,9 @@ merge_equal_keys(Walk *walk, JNode *object, const Place *place, const Shape *sha
 
     check_stack_depth();
     jnode_sort(object);
-    for (uint32 next = 0; next < object->count; kept++) {
+    while (kept + 1 < object->count && jkey_compare(members[kept].key, members[kept + 1].key) != 0)
+        kept++;
+    for (uint32 next = kept; next < object->count; kept++) {
         JMember *resident = &members[kept];
 
         *resident = members[next++];
@@ -123,7 +125,8 @@ merge_equal_keys(Walk *walk, JNode *object, const Place *place, const Shape *sha
             if (!merge(walk, resident, &members[next]))
                 walk_obstruct(walk, OBSTACLE_CONFLICT, conflict_path(place, shape, resident->key));
         }
-        order_merged_member(walk, resident, place);
+        if (resident->node)
+            order_merged_member(walk, resident, place);
     }
     object->count = object->sorted_count = kept;
 }
@@ -131,12 +134,15 @@ merge_equal_keys(Walk *walk, JNode *object, const Place *place, const Shape *sha
 static void
 close_gaps(JNode *node)
 {
-    uint32 kept = 0;
+    JMember *end = node->members + node->count;
+    JMember *kept = node->members;
 
-    for (uint32 i = 0; i < node->count; i++)
-        if (jmember_type(&node->members[i]) != J_ABSENT)
-            node->members[kept++] = node->members[i];
-    node->count = node->sorted_count = kept;
+    while (kept < end && jmember_type(kept) != J_ABSENT)
+        kept++;
+    for (const JMember *member = kept; member < end; member++)
+        if (jmember_type(member) != J_ABSENT)
+            *kept++ = *member;
+    node->count = node->sorted_count = (uint32) (kept - node->members);
 }
 
 /* An array may lose all its items but not some, since the rest would take other positions. */

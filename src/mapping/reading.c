@@ -210,14 +210,13 @@ conclude(Walk *walk, const Visit *visit, const Choice *best)
     return (Reading){.value = visit->value};
 }
 
-Reading
-reading_choose(Walk *walk, const Visit *visit, bool *may_be_displaced)
+static Reading
+choose_among_steps(Walk *walk, const Visit *visit, bool *may_be_displaced)
 {
     const Aliases *aliases = &visit->aliases;
     const Place *home = NULL;
     Choice best = {.merit = MERIT_NO_STEP};
 
-    *may_be_displaced = false;
     for (int i = 0; i < aliases->count; i++) {
         const Place *place = aliases->places[i];
 
@@ -246,6 +245,23 @@ reading_choose(Walk *walk, const Visit *visit, bool *may_be_displaced)
         return conclude(walk, visit, &best);
     *may_be_displaced = visit->is_field;
     return staying;
+}
+
+Reading
+reading_choose(Walk *walk, const Visit *visit, bool *may_be_displaced)
+{
+    const Place *place = visit->aliases.places[0];
+    const Step *step = place->moves;
+
+    *may_be_displaced = false;
+    /* Most members are only passed through, or simply renamed. */
+    if (visit->aliases.count == 1 && !place->conversions) {
+        Reading reading = {.move = step, .value = visit->value};
+
+        if (!step || (step->is_plain && !visit->shape && find_target(walk, visit, &reading)))
+            return reading;
+    }
+    return choose_among_steps(walk, visit, may_be_displaced);
 }
 
 static bool

@@ -353,6 +353,8 @@ ruleset_compile(const List *rules, Schema *schema, bool coerce)
         Step *step = lfirst(cell);
         int visits_left = MAX_CHAIN_VISITS;
 
+        step->is_plain = step->to && !step->converts && !step->to->conversions &&
+                         step->from->moves == step && !step->next;
         step->in_cycle =
             step->to && leads_to(step->to, step->from, MAX_RULES_CHAINED, &visits_left);
     }

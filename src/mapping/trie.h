@@ -26,6 +26,7 @@ typedef struct Step {
     bool approved;
     bool converts;
     bool lossless;
+    bool is_plain; /* the only move from its place, with no conversion on its way */
     bool nests;    /* `to` lies under `from` */
     bool hoists;   /* `from` lies under `to` */
     bool in_cycle; /* other steps lead from `to` back to `from`: a swap */
