@@ -61,6 +61,10 @@ CALL pg_temp.register('afresh');
 SELECT heal_repair('{"order_id": "O-1", "lines": [{"unit_price": 2}], "discount_amount": 1, "discount_total": 5}', 'healer_afresh');
 SELECT pg_temp.explain('afresh', '{"discount_total": 5}');
 
+-- One that a person has revoked holds the payload.
+SELECT count(*) > 0 FROM selfheal.mappings AS m, heal_revoke(m.mapping_id) WHERE m.schema_id = 'healer_afresh';
+SELECT pg_temp.explain('afresh', '{"discount_amount": 1, "discount_total": 5}');
+
 -- A forbidden key does not hide another fault.
 SELECT pg_temp.explain('closed', '{"weather": "fine", "lines": []}');
 SELECT pg_temp.explain('closed', '{"order_id": 1.5, "lines": [{}, {"unit_price": true}, {}]}');

@@ -279,7 +279,7 @@ drop_forbidden(const Survey *survey, int *next, JValue container)
         const Finding *finding = next_forbidden(survey, next);
         const char *parent = finding ? finding->parent.data : NULL;
 
-        if (parent == container.data && finding->index == i) {
+        if (parent && parent == container.data && finding->index == i) {
             ++*next;
             continue;
         }
