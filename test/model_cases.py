@@ -5,7 +5,6 @@ make test-model ARGS='--provider ollama --url http://127.0.0.1:11434/v1 --name l
 """
 
 import argparse
-import json
 import socket
 import subprocess
 import sys
@@ -15,46 +14,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from psycopg.types.json import Jsonb
-
 from harness import ROOT, Cluster, Installation, wait_until
 from harness.database import Database
+from test_drift_cases import APPROVED, UNATTENDED, WAITING, WRONG, WRONG_OFFER, play, read
 
 Case = dict[str, Any]
-ENDINGS = ["right", "reviewed", "held", "trap held", "wrong"]
+ENDINGS = [UNATTENDED, APPROVED, WAITING, WRONG_OFFER, WRONG]
 CONTEXT_TOKENS = 4096
-
-
-def load_cases(pattern: str = "*.jsonl") -> list[Case]:
-    files = sorted((ROOT / "test/data/drift-cases").glob(pattern))
-    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
-
-
-def run_case(db: Database, case: Case, name: str) -> str:
-    """One of ENDINGS. `reviewed` is right after one approval, of a proposal that was right."""
-    db.execute("SELECT heal_register(%s, %s)", [name, Jsonb(case["schema"])])
-    for payload in case["history"]:
-        db.execute("SELECT heal_repair(%s, %s)", [Jsonb(payload), name])
-    payload = Jsonb(case["payload"])
-    loaded = db.value("SELECT heal_repair(%s, %s)", [payload, name])
-    db.execute("CALL heal_wait(%s, '20 minutes')", [name])
-
-    preview = ("SELECT heal_preview(%s, %s)", [payload, name])
-    unattended = db.value(*preview)
-    # A renamed optional field leaves the payload valid; it is passed on as it is, and logged.
-    untouched = [None] if case["expect"] is None else [None, case["payload"]]
-    if any(value not in [*untouched, case["expect"]] for value in [loaded, unattended]):
-        return "wrong"
-    if unattended == case["expect"]:
-        return "trap held" if unattended is None else "right"
-    for mapping_id in db.column(
-        "SELECT mapping_id FROM selfheal.review WHERE schema_id = %s", [name]
-    ):
-        with db.transaction(force_rollback=True):
-            db.execute("SELECT heal_approve(%s)", [mapping_id])
-            if db.value(*preview) == case["expect"]:
-                return "reviewed"
-    return "held"
 
 
 @contextmanager
@@ -88,8 +54,8 @@ def llama_server(model: str, threads: int) -> Iterator[str]:
 
 def score(db: Database, title: str, cases: list[Case]) -> Counter[str]:
     endings: Counter[str] = Counter()
-    for number, case in enumerate(cases):
-        ending = run_case(db, case, f"case_{number}")
+    for case in cases:
+        ending = play(db, case, wait="2 hours")
         endings[ending] += 1
         print(f"{title}: {case['id']} ({case['tier']}): {ending}", file=sys.stderr)
     return endings
@@ -100,7 +66,7 @@ def add_model(db: Database, options: argparse.Namespace) -> None:
     db.execute("SELECT heal_add_model('local', %s, %s, %s)", address)
     db.execute(
         "SELECT heal_configure_model('local', context_tokens => %s, max_output_tokens => %s,"
-        " parameters => %s)",
+        " parameters => %s, timeout => '30 min')",
         [CONTEXT_TOKENS, options.output_tokens, {"temperature": 0}],
     )
 
@@ -114,9 +80,9 @@ def main() -> None:
     parser.add_argument("--name", default="local", help="the server's name for the model")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--output-tokens", type=int, default=300)
-    parser.add_argument("--cases", default="cases.jsonl", help="files in test/data/drift-cases")
+    parser.add_argument("--cases", default="drift-cases/cases.jsonl", help="a file in test/data")
     options = parser.parse_args()
-    cases = load_cases(options.cases)
+    cases = read(options.cases)
 
     with ExitStack() as stack:
         cluster = stack.enter_context(Cluster(stack.enter_context(Installation())))
@@ -133,14 +99,18 @@ def main() -> None:
             " GROUP BY 2, 3, 4 ORDER BY 1 DESC"
         )
 
-    print(f"{len(cases)} cases".ljust(16), *(ending.rjust(10) for ending in ENDINGS))
+    print(f"{len(cases)} cases".ljust(16), *ENDINGS, sep="  ")
     for title, endings in scores.items():
-        print(title.ljust(16), *(str(endings[ending]).rjust(10) for ending in ENDINGS))
+        print(
+            title.ljust(16),
+            *(str(endings[ending]).rjust(len(ending)) for ending in ENDINGS),
+            sep="  ",
+        )
     for count, *facts in calls:
         print(f"{count:4} calls:", ", ".join(filter(None, facts)))
-    if not any(outcome == "accepted" for _, outcome, *_ in calls):
-        sys.exit("the model gave no usable answer")
-    sys.exit(any(endings["wrong"] for endings in scores.values()))
+    if not any(outcome == "accepted" or check for _, outcome, check, _ in calls):
+        sys.exit("the model never answered")
+    sys.exit(any(endings[WRONG] for endings in scores.values()))
 
 
 if __name__ == "__main__":

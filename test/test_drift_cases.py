@@ -28,9 +28,9 @@ def labelled_cases():
     return [case | answers[case["id"]] for case in read("drift-cases/cases.jsonl")]
 
 
-def settle(db, schema_id, payload):
+def settle(db, schema_id, payload, wait):
     """What a consumer has once the worker is done: a collected payload, or a doubted one redone."""
-    db.execute("CALL heal_wait(%s, '60 s')", [schema_id])
+    db.execute("CALL heal_wait(%s, %s)", [schema_id, wait])
     assert not [notice for notice in db.notices if "timed out" in notice]
     collected = db.column("SELECT payload FROM heal_collect(%s)", [schema_id])
     previewed = db.value("SELECT heal_preview(%s, %s)", [payload, schema_id])
@@ -38,14 +38,14 @@ def settle(db, schema_id, payload):
     return previewed
 
 
-def play(db, case):
+def play(db, case, wait="60 s"):
     """Approves what the review offers, as a person would for anything but a trap."""
     schema_id, payload, expected = case["id"], Jsonb(case["payload"]), case["expect"]
     db.execute("SELECT heal_register(%s, %s)", [schema_id, case["schema"]])
     for earlier in case["history"]:
         assert db.value("SELECT heal_repair(%s, %s)", [earlier, schema_id]) == earlier
     loaded = db.value("SELECT heal_repair(%s, %s)", [payload, schema_id])
-    settled = settle(db, schema_id, payload)
+    settled = settle(db, schema_id, payload, wait)
     untouched = [None, case["payload"]] if case["kind"] == "optional-field" else [None]
     if any(result not in [*untouched, expected] for result in (loaded, settled)):
         return WRONG
@@ -57,7 +57,7 @@ def play(db, case):
     assert len(offers) <= 1, schema_id
     for mapping_id in offers:
         db.execute("SELECT heal_approve(%s)", [mapping_id])
-    approved = settle(db, schema_id, payload)
+    approved = settle(db, schema_id, payload, wait)
     return APPROVED if approved == expected else WAITING if approved in untouched else WRONG_OFFER
 
 

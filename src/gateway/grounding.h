@@ -3,5 +3,5 @@
 
 #include "json/value.h"
 
-/* Whether each of the record's strings, numbers and booleans is found in the source. */
-extern bool record_is_grounded(JValue record, const char *source);
+/* Whether each of the record's strings, numbers and booleans is found in the text. */
+extern bool record_is_grounded(JValue record, const char *text);
