@@ -1,4 +1,4 @@
-"""The labelled drift cases, end to end: alone, with a model that is right, and with a fooled one."""
+"""The labelled drift cases, end to end: alone, with a right model and with a fooled one."""
 
 import json
 from collections import Counter

@@ -86,6 +86,15 @@ describe_difference(const char *from, const char *to)
                 : psprintf("the key lacks the word \"%s\"", to);
 }
 
+/* Only a prefix will do: an author and an owner share their keys, a priority and a severity an
+ * enum. */
+bool
+link_is_akin(const Link *link)
+{
+    return link->names.akin &&
+           (link->values_witness == PECULIAR_PATTERN || link->values_witness == PECULIAR_PREFIX);
+}
+
 static void
 weigh_different_words(Overlay *overlay, Link *link)
 {
@@ -97,8 +106,7 @@ weigh_different_words(Overlay *overlay, Link *link)
     if (!from && !to)
         return;
     if (link->values_witness && !shifts_meaning) {
-        /* An author and an owner have the same keys, and are two people. */
-        if (names->akin && link->fit.example.type != J_OBJECT)
+        if (link_is_akin(link))
             return;
         if (names->extra_count == 1 && names->shares_content &&
             is_subject(overlay, link->slot, from ? from : to)) {

@@ -56,6 +56,8 @@ extern const char *rules_destination(const List *rules, const char *path, const 
 
 /* evidence.c: finds the witnesses and the vetoes that concern this link alone. */
 extern void link_weigh(Overlay *overlay, Link *link);
+/* Whether the names are near synonyms, and the values show that they are the same thing. */
+extern bool link_is_akin(const Link *link);
 extern const char *describe_opposition(const Comparison *names);
 
 /* cross_check.c: the vetoes that depend on the other links, and on what is left over. */

@@ -166,7 +166,8 @@ find_stem(const Dictionary *dictionary, JValue text, const char *ending, const c
 static bool
 find_word(const Dictionary *dictionary, JValue text, Word *word)
 {
-    static const char *const plurals[][2] = {{"s", ""}, {"es", ""}, {"ies", "y"}};
+    static const char *const plurals[][2] = {
+        {"s", ""}, {"es", ""}, {"ies", "y"}, {"ildren", "ild"}};
     static const char *const foreign_endings[] = {"n", "en", "e", "er"};
     const Term *term = dictionary_find(dictionary, text);
     bool plural = !term;

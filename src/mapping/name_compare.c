@@ -231,7 +231,7 @@ is_counterpart_of(const char *passive, const char *active)
 static bool
 is_ordinal(const Word *word)
 {
-    return isdigit((unsigned char) word->text[0]) || (word->text[1] == '\0' && !word->term->unit);
+    return isdigit((unsigned char) word->text[0]) || (strlen(word->text) == 1 && !word->term->unit);
 }
 
 static bool

@@ -54,6 +54,32 @@ implied_rule(const List *rules, const char *text)
     return NULL;
 }
 
+/* The object into which the rules move several of an object's keys, and none elsewhere. */
+static const char *
+common_destination(const List *rules, const Place *place)
+{
+    const char *common = NULL;
+    int moved = 0;
+    ListCell *cell;
+
+    foreach (cell, place->children) {
+        const Place *child = lfirst(cell);
+        const Rule *rule;
+        const char *to = rules_destination(rules, child->path, &rule);
+
+        if (!to || to[0] == '\0')
+            continue;
+
+        const char *parent = pnstrdup(to, strrchr(to, '/') - to);
+
+        if (common && strcmp(common, parent) != 0)
+            return NULL;
+        common = parent;
+        moved++;
+    }
+    return moved >= 2 && moved * 2 > list_length(place->children) ? common : NULL;
+}
+
 /* A rule may name the place as it arrives, or as the rules for its parents leave it. */
 static Advice
 advice_for(const List *rules, const Place *place, const char *origin)
@@ -120,6 +146,16 @@ adopt_for_place(Overlay *overlay, const List *rules, Place *place)
 {
     Advice advice = advice_for(rules, place, place_destination(place));
     Slot *slot = advice.to ? overlay_slot_at(overlay, advice.to) : NULL;
+
+    /* Rules for each key of a renamed object become one, which takes its other keys along. */
+    if (!advice.rule && !place->slot && place->types == TYPE_OBJECT) {
+        const char *common = common_destination(rules, place);
+
+        slot = common ? overlay_slot_at(overlay, common) : NULL;
+        if (slot && slot->places != NIL)
+            return false;
+    }
+
     bool displaces = place->slot && place->slot != slot && !place_is_source(place);
     Place *occupant;
     Link link = {place, slot, .names = {.kinship = KIN_SAME, .similarity = 1}};

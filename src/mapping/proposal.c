@@ -51,9 +51,13 @@ is_proven(Overlay *overlay, const Link *link)
         return true;
     if (link->names_witness)
         return link->values_witness || link->model_witness;
-    return link->values_witness && link->model_witness &&
-           (link->names.akin || says_nothing(matcher_name(overlay->matcher, link->place->key)) ||
-            says_nothing(matcher_name(overlay->matcher, link->slot->key)));
+    if (!link->values_witness || !link->model_witness)
+        return false;
+
+    const KeyName *field = matcher_name(overlay->matcher, link->slot->key);
+
+    return (link_is_akin(link) || says_nothing(matcher_name(overlay->matcher, link->place->key)) ||
+            (says_nothing(field) && !name_is_all(field, ROLE_HEAD | ROLE_MILD)));
 }
 
 static const char *

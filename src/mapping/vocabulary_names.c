@@ -79,7 +79,7 @@ const char vocabulary_abbreviations[] =
     "user: usr; user_agent: ua; user_name: username uname; value: val; variable: var; vehicle: veh;"
     "velocity: vel; vendor: vend vndr; version: ver vers vsn; voltage: volt; volume: vol;"
     "warehouse: wh whs whse; warning: warn; week: wk; weight: wt wgt wght; width: wd wdth;"
-    "year: yr; zip: zip_code zipcode; subtotal: sub_total; child: children; person: people;"
+    "year: yr; zip: zip_code zipcode; subtotal: sub_total; "
     /* German */
     "anzahl: anz; artikel_number: artnr art_nr; bezeichnung: bez; kunde: kd; kunde_number: kdnr; "
     "lieferant: lief;"
