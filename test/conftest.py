@@ -14,6 +14,7 @@ import pytest
 import harness
 from harness import ROOT, Cluster, Installation
 from harness.database import Database
+from harness.slack import Slack
 from model_mock import ModelMock
 
 # Clusters that the running test uses, each with the position of its log when the test began.
@@ -127,3 +128,10 @@ def mock(db: Database, new_mock: Callable[..., ModelMock]) -> ModelMock:
     started = new_mock()
     started.add_to(db)
     return started
+
+
+@pytest.fixture
+def slack(installation: Installation) -> Iterator[Slack]:
+    webhook = Slack(installation)
+    yield webhook
+    webhook.stop()

@@ -12,7 +12,7 @@ SCHEMA = {
         "order_id": {"type": "integer"},
         "customer_email": {"type": "string"},
         "amount": {"type": "number"},
-        "note": {},
+        "note": {"type": "object"},
         "channel": {"enum": ["online", "store"]},
     },
 }

@@ -101,19 +101,19 @@ CREATE FUNCTION selfheal.prune_model_work(expiry selfheal.retention) RETURNS big
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     open_states constant text[] := '{waiting, calling, needs_review}';
-    -- The day's budget counts its calls, and a caller needs time to fetch a result.
+    -- The day's budget counts its calls, and the ladder and the caller need time for an answer.
     calls_before  timestamptz := least(expiry.log_before, now() - interval '24 hours');
     values_before timestamptz := least(expiry.originals_before, now() - interval '1 hour');
     removed bigint;
     costs   selfheal.hourly_count[];
 BEGIN
     WITH old_calls AS (
-        SELECT c.call_id, c.started_at < calls_before AS is_expired FROM selfheal.llm_call AS c
+        SELECT c.call_id, c.sent IS NULL AND c.answer IS NULL AS is_expired FROM selfheal.llm_call AS c
         WHERE c.schema_id IS NOT DISTINCT FROM expiry.schema_id
-          AND (c.started_at < calls_before
-               OR c.started_at < expiry.originals_before AND (c.sent IS NOT NULL OR c.answer IS NOT NULL))
-          AND NOT EXISTS (SELECT FROM selfheal.llm_request AS r
-                          WHERE r.request_id = c.request_id AND r.status = ANY (open_states))
+          AND (c.started_at < values_before AND (c.sent IS NOT NULL OR c.answer IS NOT NULL)
+               OR c.started_at < calls_before
+                  AND NOT EXISTS (SELECT FROM selfheal.llm_request AS r
+                                  WHERE r.request_id = c.request_id AND r.status = ANY (open_states)))
         LIMIT 1000 FOR UPDATE SKIP LOCKED
     ), emptied_calls AS (
         UPDATE selfheal.llm_call AS c SET sent = NULL, answer = NULL

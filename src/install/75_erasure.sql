@@ -21,6 +21,9 @@ ALTER TABLE selfheal.drift_sample ALTER payload SET STATISTICS 0;
 ALTER TABLE selfheal.llm_request ALTER envelope SET STATISTICS 0, ALTER result SET STATISTICS 0,
     ALTER idempotency_key SET STATISTICS 0;
 ALTER TABLE selfheal.llm_call ALTER sent SET STATISTICS 0, ALTER answer SET STATISTICS 0;
+ALTER TABLE selfheal.record_group ALTER reason SET STATISTICS 0, ALTER cause SET STATISTICS 0,
+    ALTER fields SET STATISTICS 0;
+ALTER TABLE selfheal.audit ALTER reason SET STATISTICS 0;
 
 CREATE FUNCTION selfheal.require_erasable(value text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -73,7 +76,7 @@ BEGIN
         FROM gone AS e JOIN moves AS m USING (group_id)
     )
     SELECT array_agg(m.group_id) INTO shrunk FROM moves AS m;
-    PERFORM selfheal.advance_groups(shrunk, '{}', '{}', 0, 0);
+    PERFORM selfheal.advance_groups('{}', shrunk, '{}', 0, 0);
     -- The review's count of rows may have changed.
     UPDATE selfheal.drift AS d SET decided_revision = 0
     WHERE d.drift_id IN (SELECT g.drift_id FROM selfheal.record_group AS g WHERE g.id = ANY (shrunk));

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from harness.database import Database
+from harness.installation import Installation
+
 SECRET = "T000/B000/secretsecretsecret"
 
 
@@ -36,7 +39,7 @@ def fits(raw: str) -> bool:
 class Slack:
     """`replies` scripts the next answers as (status, body, headers); then `usual` applies."""
 
-    def __init__(self) -> None:
+    def __init__(self, installation: Installation) -> None:
         self.requests: list[Message] = []
         self.replies: deque[tuple[int, str, dict[str, str]]] = deque()
         self.usual: tuple[int, str, dict[str, str]] = (200, "ok", {})
@@ -44,6 +47,7 @@ class Slack:
         self.answering.set()
         self.port = 0
         self.start()
+        self.file = installation.secret_file(self.url + "\n")
 
     @property
     def url(self) -> str:
@@ -52,6 +56,11 @@ class Slack:
     @property
     def messages(self) -> list[Message]:
         return [request for request in self.requests if request.status == 200]
+
+    def add_to(self, db: Database) -> None:
+        """Call it before anything has started the database's worker."""
+        db.execute(f"ALTER DATABASE {db.name} SET selfheal.slack_webhook_file = '{self.file}'")
+        db.execute(f"SET selfheal.slack_webhook_file = '{self.file}'")
 
     def start(self) -> None:
         slack = self
