@@ -53,10 +53,32 @@ $$;
 COMMENT ON FUNCTION selfheal.describe(text) IS 'All that a backend needs to validate and repair for a schema.';
 
 CREATE FUNCTION selfheal.inspect_schema(schema_id text, document jsonb, previous jsonb, previous_bundle jsonb,
-    OUT bundle jsonb, OUT declared_id text, OUT breaks text[])
+    OUT bundle jsonb, OUT breaks text[])
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'selfheal_inspect_schema';
 COMMENT ON FUNCTION selfheal.inspect_schema(text, jsonb, jsonb, jsonb) IS
     'Checks a schema, gathers what it refers to, and compares it with the version before.';
+
+CREATE FUNCTION selfheal.declared_id(document jsonb) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'selfheal_declared_id';
+COMMENT ON FUNCTION selfheal.declared_id(jsonb) IS 'A schema''s absolute $id, without a fragment.';
+
+CREATE FUNCTION selfheal.lock_policy(bare_name text) RETURNS selfheal.policy
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO selfheal.policy (schema_id) VALUES (bare_name) ON CONFLICT DO NOTHING;
+    SELECT * FROM selfheal.policy AS p WHERE p.schema_id = bare_name FOR UPDATE;
+$$;
+COMMENT ON FUNCTION selfheal.lock_policy(text) IS
+    'Takes registrations and imports of one schema in turn, by a lock that loads never ask for.';
+
+CREATE FUNCTION selfheal.store_version(bare_name text, version text, document jsonb, bundle jsonb, assert_formats boolean)
+RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO selfheal.schema_version
+        (schema_id, ordinal, version, document, bundle, declared_id, assert_formats, registered_by)
+    VALUES (bare_name, coalesce((selfheal.find_version(bare_name)).ordinal, 0) + 1, version, document, bundle,
+            selfheal.declared_id(document), assert_formats, selfheal.actor());
+    SELECT selfheal.note('schema registered', bare_name, 'version ' || version), selfheal.revise(bare_name);
+$$;
+COMMENT ON FUNCTION selfheal.store_version(text, text, jsonb, jsonb, boolean) IS 'Appends a checked version, and audits it.';
 
 CREATE FUNCTION @extschema@.heal_register(schema_id text, schema jsonb, version text DEFAULT NULL,
     assert_formats boolean DEFAULT true, breaking boolean DEFAULT false)
@@ -78,9 +100,7 @@ BEGIN
                   HINT = 'Each has 1 to 500 bytes. A name has no "@": pass the version as version => ''2''.';
     END IF;
 
-    -- The row lock takes registrations of one schema in turn. Loads take no lock on it.
-    INSERT INTO selfheal.policy (schema_id) VALUES (schema_id) ON CONFLICT DO NOTHING;
-    PERFORM FROM selfheal.policy AS p WHERE p.schema_id = schema_id FOR UPDATE;
+    PERFORM selfheal.lock_policy(schema_id);
     previous := selfheal.find_version(schema_id);
     namesake := selfheal.find_version(concat_ws('@', schema_id, version));
     SELECT * INTO inspected FROM selfheal.inspect_schema(schema_id, schema, previous.document, previous.bundle);
@@ -103,11 +123,7 @@ BEGIN
         SELECT greatest(count(*), max(CASE WHEN v.version ~ '^[0-9]+$' THEN v.version::numeric END)) + 1
         INTO version FROM selfheal.schema_version AS v WHERE v.schema_id = schema_id;
     END IF;
-    INSERT INTO selfheal.schema_version
-        (schema_id, ordinal, version, document, bundle, declared_id, assert_formats, registered_by)
-    VALUES (schema_id, coalesce(previous.ordinal, 0) + 1, version, schema, inspected.bundle,
-            inspected.declared_id, assert_formats, selfheal.actor());
-    PERFORM selfheal.note('schema registered', schema_id, 'version ' || version), selfheal.revise(schema_id);
+    PERFORM selfheal.store_version(schema_id, version, schema, inspected.bundle, assert_formats);
     RETURN schema_id || '@' || version;
 END
 $$;

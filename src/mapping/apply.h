@@ -6,7 +6,8 @@
 
 /*
  * Why the rule cannot be used with this schema, as a lower-case phrase, or NULL: a malformed path
- * or conversion, wildcards that do not pair up, or a `to` that the schema does not have.
+ * or conversion, wildcards that do not pair up, or a `to` that the schema does not have. With a
+ * NULL schema, only the rule's form is judged.
  */
 extern const char *rule_problem(const Rule *rule, Schema *schema);
 

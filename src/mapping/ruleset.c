@@ -84,7 +84,8 @@ rule_problem(const Rule *rule, Schema *schema)
     ParsedRule parsed;
     const char *problem = parse_rule(rule, &parsed);
 
-    if (problem || !rule->to || types_at(shape_root(schema), parsed.to.segments, parsed.to.depth))
+    if (problem || !rule->to || !schema ||
+        types_at(shape_root(schema), parsed.to.segments, parsed.to.depth))
         return problem;
     return psprintf("the schema has no field at \"%s\"", rule->to);
 }

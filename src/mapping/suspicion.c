@@ -287,21 +287,30 @@ compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
 
 /* An object's keys lie in one run of bytes, before its values. */
 static uint32
-hash_inner_keys(JValue value)
+hash_inner_keys(JValue value, int depth)
 {
     if (value.type != J_OBJECT)
         return 0;
 
     JCursor cursor = jcursor_open(value);
+    uint32 hash = hash_bytes((const unsigned char *) cursor.base, (int) cursor.value_offset);
 
-    return hash_bytes((const unsigned char *) cursor.base, (int) cursor.value_offset);
+    for (JValue key, member;
+         depth < MAX_INNER_DEPTH && jcursor_next_member(&cursor, &key, &member);)
+        hash = hash_combine(hash + key.length, hash_inner_keys(member, depth + 1));
+    return hash;
 }
 
 static const Dossier *
 find_dossier(Matcher *matcher, JValue payload, const Stray *stray)
 {
-    uint64 scope = (uintptr_t) stray->parent_shape + ((uint64) hash_inner_keys(stray->value) << 32);
+    /* All that a dossier is made from, so that no verdict depends on which row came first. */
+    uint64 scope =
+        (uintptr_t) stray->parent_shape + ((uint64) hash_inner_keys(stray->value, 1) << 32);
 
+    if (stray->parent_path[0] != '\0')
+        scope = hash_combine64(
+            scope, (uintptr_t) shape_for(shape_root(matcher->knowledge.schema), payload));
     for (const char *at = stray->parent_path; *at; at++)
         scope = scope * 31 + (unsigned char) *at;
 

@@ -10,6 +10,7 @@
 
 #include "mapping/apply.h"
 #include "pipeline/call_site.h"
+#include "pipeline/export.h"
 #include "store/checks.h"
 #include "store/registry.h"
 #include "store/signal.h"
@@ -26,8 +27,7 @@ find_registered(void *arg pg_attribute_unused(), const char *reference)
     return sql_jsonb(sql_read("SELECT selfheal.find_document($1)", arg_text(reference)), 0, 0);
 }
 
-/* (schema_id, document, previous version's document, its bundle) to (bundle, declared_id, breaks)
- */
+/* (schema_id, document, previous version's document, its bundle) to (bundle, breaks) */
 SQL_FUNCTION(selfheal_inspect_schema)
 {
     if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
@@ -42,9 +42,15 @@ SQL_FUNCTION(selfheal_inspect_schema)
         breaks = schema_breaking_changes(
             schema_open(PG_GETARG_JSONB_P(2), name, PG_GETARG_JSONB_P(3), false),
             schema_open(document, name, bundle, false));
-    return call_site_row(
-        fcinfo,
-        (SqlArg[]){arg_jsonb(bundle), arg_text(schema_declared_id(document)), arg_texts(breaks)});
+    return call_site_row(fcinfo, (SqlArg[]){arg_jsonb(bundle), arg_texts(breaks)});
+}
+
+SQL_FUNCTION(selfheal_declared_id)
+{
+    SqlArg id = arg_text(schema_declared_id(PG_GETARG_JSONB_P(0)));
+
+    fcinfo->isnull = id.is_null;
+    return id.value;
 }
 
 SQL_FUNCTION(selfheal_checked_rules)
@@ -88,6 +94,25 @@ current_search_path(void)
     return path.data;
 }
 
+/* Stores a jsonpath, or for 0 a function, with the caller's own role and search_path. */
+static void
+add_check(const char *schema_id, const char *name, Datum jsonpath, Oid procedure)
+{
+    const char *function = NULL;
+    const char *predicate = NULL;
+
+    if (jsonpath == 0) {
+        check_function_require_fit(procedure, GetUserId());
+        function = format_procedure_qualified(procedure);
+    } else {
+        check_predicate_require_fit(jsonpath);
+        predicate = DatumGetCString(DirectFunctionCall1(jsonpath_out, jsonpath));
+    }
+    sql_run("SELECT selfheal.store_check($1, $2, $3::jsonpath, $4, $5, $6)", arg_text(schema_id),
+            arg_text(name), arg_text(predicate), arg_text(function),
+            arg_text(GetUserNameFromId(GetUserId(), false)), arg_text(current_search_path()));
+}
+
 /* In C, and not SECURITY DEFINER, in order to see the caller's own role and search_path. */
 SQL_FUNCTION(heal_add_check)
 {
@@ -98,22 +123,31 @@ SQL_FUNCTION(heal_add_check)
             errhint(
                 "For example: heal_add_check('orders', 'paid in full', '$.paid >= $.total'), or "
                 "function => 'totals_add_up(jsonb)'."));
-
-    const char *function = NULL;
-    const char *predicate = NULL;
-
-    if (PG_ARGISNULL(2)) {
-        check_function_require_fit(PG_GETARG_OID(3), GetUserId());
-        function = format_procedure_qualified(PG_GETARG_OID(3));
-    } else {
-        check_predicate_require_fit(PG_GETARG_DATUM(2));
-        predicate = DatumGetCString(DirectFunctionCall1(jsonpath_out, PG_GETARG_DATUM(2)));
-    }
-    sql_run("SELECT selfheal.store_check($1, $2, $3::jsonpath, $4, $5, $6)",
-            arg_text(text_argument(fcinfo, 0)), arg_text(text_argument(fcinfo, 1)),
-            arg_text(predicate), arg_text(function),
-            arg_text(GetUserNameFromId(GetUserId(), false)), arg_text(current_search_path()));
+    add_check(text_argument(fcinfo, 0), text_argument(fcinfo, 1),
+              PG_ARGISNULL(2) ? 0 : PG_GETARG_DATUM(2), PG_GETARG_OID(3));
     PG_RETURN_VOID();
+}
+
+/* In C for the same reason. */
+SQL_FUNCTION(heal_import)
+{
+    const Jsonb *export = PG_GETARG_JSONB_P(0);
+
+    PreventCommandIfReadOnly("heal_import()");
+    export_require_sound(export);
+
+    const char *schema_id = jvalue_text(jvalue_root(export), "schema_id");
+
+    sql_run("SELECT selfheal.import($1, $2)", arg_text(schema_id), arg_jsonb(export));
+
+    SqlRows checks = sql_run("SELECT * FROM selfheal.checks_to_import($1, $2 -> 'checks')",
+                             arg_text(schema_id), arg_jsonb(export));
+
+    for (int i = 0; i < checks.count; i++)
+        add_check(schema_id, sql_text(checks, i, 0), sql_datum(checks, i, 1),
+                  DatumGetObjectId(sql_datum(checks, i, 2)));
+    PG_RETURN_TEXT_P(cstring_to_text(psprintf(
+        "%s@%s", schema_id, jvalue_text(export_chosen_version(jvalue_root(export)), "version"))));
 }
 
 SQL_FUNCTION(selfheal_require_schema)
