@@ -35,6 +35,30 @@ SELECT failure_class, cause FROM selfheal.held WHERE schema_id = 'chk';
 CREATE OR REPLACE FUNCTION chk_adds_up(doc jsonb) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 RETURN 1 / (doc -> 'total')::int = 1;
 SELECT heal_validate('{"total": 0, "lines": [], "store": "a"}', 'chk');
+
+-- Within one transaction, a check outlives its own error and follows changes to what it uses.
+BEGIN;
+SELECT heal_validate('{"total": 1, "lines": [], "store": "a"}', 'chk') AS passes;
+SAVEPOINT before_error;
+SELECT heal_validate('{"total": 0, "lines": [], "store": "a"}', 'chk');
+ROLLBACK TO before_error;
+SELECT heal_validate('{"total": 1, "lines": [], "store": "a"}', 'chk') AS passes,
+       heal_validate('{"total": 2, "lines": [], "store": "a"}', 'chk') AS fails;
+CREATE OR REPLACE FUNCTION chk_adds_up(doc jsonb) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+AS $$ SELECT doc ->> 'store' IN (SELECT store FROM chk_stores) $$;
+SELECT heal_validate('{"total": 2, "lines": [], "store": "a"}', 'chk') AS passes;
+DROP TABLE chk_stores;
+CREATE TABLE chk_stores AS SELECT 'b' AS store;
+SELECT heal_validate('{"total": 2, "lines": [], "store": "b"}', 'chk') AS passes;
+COMMIT;
+
+-- A check may validate a part of its payload against the same schema.
+CREATE OR REPLACE FUNCTION chk_adds_up(doc jsonb) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN coalesce(heal_validate(doc -> 'refund_of', 'chk'), true) AND doc ->> 'store' = 'a';
+SELECT store, heal_validate(jsonb_build_object('total', 1, 'lines', '[]'::jsonb, 'store', 'a', 'refund_of',
+                            jsonb_build_object('total', 1, 'lines', '[]'::jsonb, 'store', store)), 'chk')
+FROM unnest('{a,b,a}'::text[]) AS store;
+
 DROP FUNCTION chk_adds_up;
 SELECT heal_validate('{"total": 0, "lines": [], "store": "a"}', 'chk');
 SELECT heal_drop_check('chk', 'adds up');

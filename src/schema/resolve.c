@@ -220,7 +220,8 @@ resource_of(Schema *schema, Resource *outer, JValue value)
 static bool
 mentions(JValue document, const char *word)
 {
-    return memmem(document.data, document.length, word, strlen(word)) != NULL;
+    return document.type == J_OBJECT &&
+           memmem(document.data, document.length, word, strlen(word)) != NULL;
 }
 
 static Document *

@@ -12,7 +12,7 @@ typedef struct InternKey {
 /* The schema's one slot for this key, NULL at first. The name must live as long as the schema. */
 extern void **schema_slot(Schema *schema, InternKey key);
 
-extern Place place_of_root(Schema *schema, const Jsonb *document, const char *name);
+extern Place place_of_root(Schema *schema, const Jsonb *source, const char *name);
 
 /* The place with the $id and the dynamic anchors of its own value taken into account. */
 extern Place place_enter(Schema *schema, Place place);

@@ -5,21 +5,25 @@
 #include "catalog/pg_proc.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/jsonpath.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/regproc.h"
+#include "utils/syscache.h"
 
 #include "json/build.h"
 #include "store/checks.h"
 #include "store/sql.h"
 
-/* A function as resolved for one transaction: between two, it may be dropped and made again. */
+/* A function as resolved, with its plans. It lasts one transaction at most. */
 typedef struct BoundFunction {
+    MemoryContext context;
     FmgrInfo info;
     Oid role;
+    uint64 catalog_epoch;
     MemoryContextCallback unbind;
-    struct Check *check;
+    struct Check *check; /* NULL while it runs */
 } BoundFunction;
 
 typedef struct Check {
@@ -32,6 +36,32 @@ typedef struct Check {
     BoundFunction *bound;
     MemoryContextCallback forget;
 } Check;
+
+/* A SQL function's plans do not follow changes to the function or to the tables that it reads. */
+static uint64 catalog_epoch;
+
+static void
+note_relation_change(Datum arg pg_attribute_unused(), Oid relation pg_attribute_unused())
+{
+    catalog_epoch++;
+}
+
+static void
+note_function_change(Datum arg pg_attribute_unused(), int cache pg_attribute_unused(),
+                     uint32 hash pg_attribute_unused())
+{
+    catalog_epoch++;
+}
+
+static void
+follow_catalogs(void)
+{
+    if (catalog_epoch > 0)
+        return;
+    CacheRegisterRelcacheCallback(note_relation_change, 0);
+    CacheRegisterSyscacheCallback(PROCOID, note_function_change, 0);
+    catalog_epoch++;
+}
 
 static void
 unbind_function(void *arg)
@@ -119,9 +149,12 @@ check_predicate_require_fit(Datum predicate)
             errhint("Write a condition such as '$.total >= 0', or put the path inside exists()."));
 }
 
-static void
-bind_function(Check *check)
+static BoundFunction *
+bind_function(const Check *check)
 {
+    follow_catalogs();
+
+    uint64 epoch = catalog_epoch;
     Oid role = get_role_oid(check->run_as, true);
     Oid function = DatumGetObjectId(
         sql_datum(sql_read("SELECT to_regprocedure($1)::oid", arg_text(check->function)), 0, 0));
@@ -135,41 +168,88 @@ bind_function(Check *check)
                 errhidevalues());
     check_function_require_fit(function, role);
 
-    BoundFunction *bound = MemoryContextAllocZero(TopTransactionContext, sizeof(BoundFunction));
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "selfheal check", ALLOCSET_SMALL_SIZES);
+    BoundFunction *bound = MemoryContextAlloc(context, sizeof(BoundFunction));
 
-    fmgr_info_cxt(function, &bound->info, TopTransactionContext);
-    bound->role = role;
-    bound->check = check;
-    bound->unbind = (MemoryContextCallback){.func = unbind_function, .arg = bound};
-    MemoryContextRegisterResetCallback(TopTransactionContext, &bound->unbind);
+    *bound = (BoundFunction){.context = context,
+                             .role = role,
+                             .catalog_epoch = epoch,
+                             .unbind = {.func = unbind_function, .arg = bound}};
+    fmgr_info_cxt(function, &bound->info, context);
+    MemoryContextRegisterResetCallback(context, &bound->unbind);
+    return bound;
+}
+
+/*
+ * A SQL function keeps its executor's state in the FmgrInfo, which is of no use after an error and
+ * cannot serve two calls at once. So it leaves the check while it runs, and an error frees it.
+ */
+static BoundFunction *
+take_function(Check *check)
+{
+    if (check->bound != NULL && check->bound->catalog_epoch != catalog_epoch)
+        MemoryContextDelete(check->bound->context);
+    if (check->bound == NULL)
+        return bind_function(check);
+
+    BoundFunction *bound = check->bound;
+
+    check->bound = NULL;
+    bound->check = NULL;
+    MemoryContextSetParent(bound->context, CurrentMemoryContext);
+    return bound;
+}
+
+static void
+put_function_back(Check *check, BoundFunction *bound)
+{
+    if (check->bound != NULL)
+        MemoryContextDelete(check->bound->context);
     check->bound = bound;
+    bound->check = check;
+    MemoryContextSetParent(bound->context, TopTransactionContext);
+}
+
+static bool
+function_passes(Check *check, const Jsonb *payload)
+{
+    LOCAL_FCINFO(call, 1);
+    BoundFunction *bound = take_function(check);
+    RoleSwitch previous = role_enter(bound->role);
+
+    role_set("search_path", check->search_path);
+    InitFunctionCallInfoData(*call, &bound->info, 1, InvalidOid, NULL, NULL);
+    call->args[0] = (NullableDatum){PointerGetDatum(payload), false};
+
+    Datum result = FunctionCallInvoke(call);
+
+    role_leave(previous);
+    put_function_back(check, bound);
+    return !call->isnull && DatumGetBool(result);
+}
+
+static bool
+predicate_passes(const Check *check, const Jsonb *payload)
+{
+    LOCAL_FCINFO(call, 4);
+
+    InitFunctionCallInfoData(*call, NULL, 4, InvalidOid, NULL, NULL);
+    call->args[0] = (NullableDatum){PointerGetDatum(payload), false};
+    call->args[1] = (NullableDatum){check->predicate, false};
+    call->args[2] = (NullableDatum){check->no_variables, false};
+    call->args[3] = (NullableDatum){BoolGetDatum(true), false}; /* silent */
+
+    Datum result = jsonb_path_match_tz(call);
+
+    return !call->isnull && DatumGetBool(result);
 }
 
 static bool
 passes(Check *check, const Jsonb *payload)
 {
-    LOCAL_FCINFO(call, 4);
-    Datum result;
-
-    call->args[0] = (NullableDatum){PointerGetDatum(payload), false};
-    if (check->predicate != 0) {
-        InitFunctionCallInfoData(*call, NULL, 4, InvalidOid, NULL, NULL);
-        call->args[1] = (NullableDatum){check->predicate, false};
-        call->args[2] = (NullableDatum){check->no_variables, false};
-        call->args[3] = (NullableDatum){BoolGetDatum(true), false}; /* silent */
-        result = jsonb_path_match_tz(call);
-    } else {
-        if (check->bound == NULL)
-            bind_function(check);
-
-        RoleSwitch previous = role_enter(check->bound->role);
-
-        role_set("search_path", check->search_path);
-        InitFunctionCallInfoData(*call, &check->bound->info, 1, InvalidOid, NULL, NULL);
-        result = FunctionCallInvoke(call);
-        role_leave(previous);
-    }
-    return !call->isnull && DatumGetBool(result);
+    return check->predicate != 0 ? predicate_passes(check, payload)
+                                 : function_passes(check, payload);
 }
 
 const char *
