@@ -10,7 +10,7 @@ import orders
 from harness import wait_until
 from harness.database import Database
 from harness.slack import SECRET
-from model_mock import Reply, answer
+from model_mock import Reply, answer, say
 from model_mock.asking import OSLO, ask, request
 from model_mock.replies import mapping
 from orders import hopeless, load, repairable, reviewable, settle
@@ -225,6 +225,35 @@ def test_a_failing_model_is_alerted_once(shop, slack, new_mock):
     request(shop)
     load(shop, hopeless())
     assert alerts(shop, "kind") == ["models", "drift"]
+
+
+@pytest.mark.parametrize(
+    "reply, words",
+    [
+        (Reply(429, headers={"Retry-After": "3600"}), "rate limited"),
+        (Reply(400), "rejected the request"),
+        (say("I would rather chat."), "has prose around it"),
+    ],
+)
+def test_a_long_rest_and_useless_replies_are_failures_too(shop, slack, mock, reply, words):
+    mock.script(reply)
+    ask(shop)
+    [message] = wait_until(lambda: slack.messages)
+    assert "A model is failing" in message.text and words in message.text
+    assert words in problems(shop)
+
+
+def test_a_model_that_answers_on_a_lower_rung_is_not_failing(shop, mock):
+    mock.script(Reply(400), Reply(400), say("Oslo"), answer(OSLO))
+    assert ask(shop)[0] == "accepted"
+    load(shop, repairable())
+    assert (alerts(shop, "kind"), problems(shop)) == (["mapping"], "")
+
+
+def test_an_alert_tells_that_a_deferred_question_may_still_decide(shop, mock):
+    shop.execute("SELECT heal_pause_models()")
+    load(shop, orders.renamed(orders.clean(), "customer_email", "client_email"))
+    assert "goes live by itself if the model" in alerts(shop, "details")[0]
 
 
 def test_a_spent_budget_is_alerted_once(shop, slack, new_mock):

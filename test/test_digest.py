@@ -101,17 +101,22 @@ def test_sending_by_hand_says_why_it_failed(plain_db, slack, secret_file):
     assert digests(db) == ["notify only", "sent"]
 
 
-def test_the_schedule_follows_the_clocks_of_its_zone(plain_db):
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "CET"])
+def test_the_schedule_follows_the_clocks_of_its_zone(plain_db, zone):
     db = plain_db
     db.execute("INSERT INTO selfheal.installation (in_use_since) VALUES ('2027-03-21 06:30Z')")
     db.execute("SET selfheal.digest_day = sunday; SET selfheal.digest_hour = 8")
-    db.execute("SET selfheal.digest_timezone = 'Europe/Berlin'")
+    db.execute(f"SET timezone = 'Asia/Tokyo'; SET selfheal.digest_timezone = '{zone}'")
     due = "SELECT next_digest_at FROM selfheal.status"
     assert db.value(due) == datetime(2027, 3, 21, 7, tzinfo=timezone.utc)
     db.execute("UPDATE selfheal.installation SET digest_until = '2027-03-21 07:00Z'")
     assert db.value(due) == datetime(2027, 3, 28, 6, tzinfo=timezone.utc)
     db.execute("SET selfheal.digest_hour = 10")
     assert db.value(due) == datetime(2027, 3, 28, 8, tzinfo=timezone.utc)
+    with db.transaction():
+        db.execute("SELECT selfheal.raise_digest('2027-03-21 07:00Z', '2027-03-28 06:00Z')")
+        assert db.value("SHOW timezone") == "Asia/Tokyo"
+    assert "2027-03-21 08:00 to 2027-03-28 08:00" in db.value("SELECT details FROM selfheal.alerts")
     db.execute("SET selfheal.digest_day = off")
     assert db.value(due) is None
     with pytest.raises(psycopg.errors.InvalidParameterValue):

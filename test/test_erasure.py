@@ -1,6 +1,7 @@
 """heal_erase: where it finds a person, what it leaves, and that it tells nobody the value."""
 
 import json
+import threading
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from psycopg.types.json import Jsonb
 
 import orders
 from harness import wait_until
-from model_mock import answer
+from model_mock import Reply, answer, mapping
 from model_mock.asking import ask, request, result
 from orders import clean, counts, hopeless, load, places_with, repairable, reviewable
 
@@ -155,6 +156,29 @@ def test_a_person_goes_from_samples_prompts_replies_and_the_queue(db, new_mock):
     assert len(model.requests) == 3
     orders.settle(db)
     assert db.column("SELECT status FROM selfheal.drifts") == ["accepted"]
+
+
+def test_a_prompt_with_values_does_not_slip_past_an_erasure(db, mock):
+    orders.create(db)
+    db.execute("SELECT heal_configure('orders', send_values => true)")
+    hold = threading.Event()
+    mock.script(Reply(503), answer(mapping([], reason=f"It is {ANN}."), hold=hold))
+    db.execute("SELECT heal_pause_models()")
+    load(db, orders.renamed(clean(1, ANN), "customer_email", "zq"))
+    orders.settle(db)
+
+    eraser = db.another(autocommit=False)
+    assert erase(eraser) == {"held": 1}
+    db.execute("SELECT heal_pause_models(false)")
+    wait_until(lambda: "another transaction" in str(db.rows("TABLE selfheal.llm_queue")))
+    assert mock.requests == []
+    eraser.rollback()
+
+    wait_until(lambda: len(mock.requests) == 2)
+    assert erase(db) == {"held": 1, "calls": 2}
+    hold.set()
+    orders.settle(db)
+    assert places_with(db, ANN) == []
 
 
 def test_erasure_and_a_release_wait_for_each_other(shop):

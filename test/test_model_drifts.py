@@ -11,6 +11,7 @@ from harness import wait_until
 from harness.database import Database
 from model_mock import Reply, answer, mapping, say
 from model_mock.asking import calls
+from orders import places_with
 
 RENAMES = {
     "/customer/custId": "/customer/customer_id",
@@ -70,6 +71,27 @@ def test_the_incident_heals_unattended_with_one_call(db, new_mock, till, inciden
     assert mock.modes == ["strict"]
     assert calls(db, "schema_id, outcome, workflow") == [("pos", "accepted", "drift")]
     assert db.value("SELECT sent FROM selfheal.llm_prompts") == mock.requests[0].body
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"/transaction/line_items": None},
+        {"/transaction/line_items": None, "/transaction/line_items/*": "/transaction/items/*"},
+        {
+            "/transaction/line_items/*/article_id": None,
+            "/transaction/items/*/article_id": "/transaction/items/*/sku_code",
+        },
+        {"/customer/email": "/customer/email"},
+    ],
+    ids=["no rule for the array", "for its items", "in two steps", "a field that stays"],
+)
+def test_a_right_answer_may_be_put_in_other_rules(db, mock, till, incident, changes):
+    rules = {source: to for source, to in (RENAMES | changes).items() if to}
+    mock.script(answer(mapping(rules)))
+    till()
+    assert held(db) == 0
+    assert db.column("SELECT DISTINCT doc FROM sales") == [incident.valid]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +164,8 @@ def test_a_drift_that_no_model_could_answer_is_put_to_a_new_one(db, mock, new_mo
     mock.script(say("I would rather chat."))
     till()
     assert (held(db), drift_status(db)) == (1, "needs_review")
+    db.execute("SELECT heal_remove_model('mock')")
+    assert db.value("SELECT problems FROM selfheal.model_health") == []
     better = new_mock()
     better.script(RIGHT)
     better.add_to(db, "better")
@@ -236,6 +260,16 @@ def test_a_policy_can_opt_in_to_values(db, mock):
     prompt = prompt_for(db, mock, CONTACT, {"buddy": "Anna Berg"}, send_values=True)
     assert '"/buddy": string, like "Anna Berg"' in prompt
     assert "Who trains the new hire" in prompt
+
+
+def test_a_value_that_a_model_repeats_stays_in_its_answer(db, mock):
+    mock.script(answer(mapping({"/buddy": "/Anna Berg"}, reason="It is Anna Berg.")))
+    db.execute("SELECT heal_register('s', %s), heal_configure('s', send_values => true)", [CONTACT])
+    db.execute("SELECT heal_repair(%s, 's')", [{"buddy": "Anna Berg"}])
+    assert held(db, "s") == 1
+    assert calls(db, "failed_check") == [("meaning",)]
+    assert places_with(db, "Anna Berg") == ["held_record", "llm_call"]
+    assert "Anna" not in str(calls(db, "*"))
 
 
 def test_a_large_schema_is_pruned_to_fit_around_what_failed(db, new_mock):

@@ -101,6 +101,14 @@ def test_a_broken_or_hostile_reply_is_never_an_answer(db, new_mock, provider):
     )
 
 
+@pytest.mark.parametrize("more", [{}, {"usage": {}}, {"usage": None, "vendor": [1]}])
+def test_the_barest_reply_is_an_answer_and_counts_at_its_greatest_cost(db, mock, more):
+    mock.script(Reply(200, {"choices": [{"message": {"content": GOOD}}], **more}))
+    mock.add_to(db, input_price=0, output_price=1000, max_output_tokens=500)
+    assert ask(db) == ("accepted", OSLO, None)
+    assert calls(db, "input_tokens, cost") == [(None, Decimal("0.5"))]
+
+
 def test_numbers_keep_every_digit(db, mock):
     digits = "1234567890123456789012345678901234567890.10"
     reply = answer({"n": "DIGITS"})

@@ -5,7 +5,7 @@ import pytest
 import orders
 from harness import wait_until
 from model_mock import answer
-from model_mock.asking import OSLO, ask, request
+from model_mock.asking import OSLO, request, result
 from orders import clean, counts, hopeless, load, repairable, reviewable
 
 CLOCKS = {
@@ -77,6 +77,14 @@ def test_the_only_copy_of_a_value_stays_until_its_setting_aside_is_approved(shop
     assert kept(shop) == (0, 0)
 
 
+def test_a_value_that_a_release_set_aside_is_spared_too(shop):
+    load(shop, reviewable(zebra="only here"))
+    shop.execute("SELECT heal_add_alias('orders', '/net_amount', '/amount')")
+    assert orders.settle(shop) == 0
+    prune_after(shop, 400)
+    assert shop.value("SELECT payload ->> 'zebra' FROM selfheal.originals") == "only here"
+
+
 def test_a_revoked_setting_aside_spares_its_originals_until_they_are_redone(shop):
     load(shop, clean(zebra='{"only here": 1}'))
     mapping = shop.value("SELECT mapping_id FROM selfheal.review")
@@ -102,7 +110,8 @@ def test_drifts_samples_audit_alerts_prompts_and_replies_expire_too(db, new_mock
     model = new_mock()
     model.add_to(db)
     model.script(answer(OSLO))
-    ask(db, "Where does Solveig live?")
+    asked = request(db, "Where does Solveig live?")
+    result(db, asked)
     db.execute("SELECT heal_pause_models()")
     request(db, "Where does Ingrid live?")
     assert orders.places_with(db, "sampled@") == ["drift_sample"]
@@ -111,6 +120,7 @@ def test_drifts_samples_audit_alerts_prompts_and_replies_expire_too(db, new_mock
     prune_after(db, 31)
     assert [orders.places_with(db, text) for text in ["sampled@", "Solveig", "Oslo"]] == [[]] * 3
     assert db.value("SELECT count(*) FROM selfheal.llm_calls") == 1
+    assert result(db, asked) == ("accepted", None, "its result has expired")
     orders.settle(db)
     prune_after(db, 366)
     for table in ["drift", "audit", "alert", "llm_call", "record_group", "log_entry"]:

@@ -55,7 +55,6 @@ read_reply(JValue reply)
     JValue blocks = jvalue_get(reply, "content");
     JValue usage = jvalue_get(reply, "usage");
     Utterance said = {.stop_word = json_string(reply, "stop_reason"),
-                      .has_usage = usage.type == J_OBJECT,
                       .input_tokens = json_count(usage, "input_tokens") +
                                       json_count(usage, "cache_creation_input_tokens") +
                                       json_count(usage, "cache_read_input_tokens"),

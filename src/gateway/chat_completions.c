@@ -83,7 +83,6 @@ read_reply(JValue reply)
                       .tool_arguments = arguments.type == J_OBJECT
                                             ? json_print(arguments)
                                             : json_string(function, "arguments"),
-                      .has_usage = usage.type == J_OBJECT,
                       .input_tokens = json_count(usage, "prompt_tokens"),
                       .output_tokens = json_count(usage, "completion_tokens")};
 
@@ -95,7 +94,8 @@ read_reply(JValue reply)
         said.ending = ENDED_REFUSED;
     else if (word_is_among(said.stop_word, "length"))
         said.ending = ENDED_TRUNCATED;
-    else if (word_is_among(said.stop_word, "stop tool_calls"))
+    /* Some compatible servers give no reason. An object that was cut short would not parse. */
+    else if (said.stop_word == NULL || word_is_among(said.stop_word, "stop tool_calls"))
         said.ending = ENDED_COMPLETE;
     return said;
 }

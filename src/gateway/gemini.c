@@ -94,7 +94,6 @@ read_reply(JValue reply)
     const char *blocked = json_string(jvalue_get(reply, "promptFeedback"), "blockReason");
     Utterance said = {.stop_word =
                           blocked != NULL ? blocked : json_string(candidate, "finishReason"),
-                      .has_usage = usage.type == J_OBJECT,
                       .input_tokens = json_count(usage, "promptTokenCount"),
                       .output_tokens = json_count(usage, "candidatesTokenCount") +
                                        json_count(usage, "thoughtsTokenCount")};

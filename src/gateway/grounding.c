@@ -6,10 +6,13 @@
 #include "json/compare.h"
 #include "json/parse.h"
 #include "mapping/key_map.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
 #define DIGITS "0123456789"
 #define LONGEST_NUMBER 1000
+#define MULTIPLICATION_SIGN 0xD7
+#define MINUS_SIGN "\xE2\x88\x92"
 
 typedef struct Source {
     const char *text;
@@ -24,10 +27,20 @@ is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
+/*
+ * Of the character that has this byte. Beyond ASCII, the two-byte letters are those of the
+ * alphabets that put spaces between words.
+ */
 static bool
-is_word_character(char c)
+is_word_character(const char *byte)
 {
-    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+    while ((*byte & 0xC0) == 0x80)
+        byte--;
+
+    pg_wchar c = utf8_to_unicode((const unsigned char *) byte);
+
+    return is_digit(*byte) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') ||
+           (c >= 0xC0 && c < 0x800 && c != MULTIPLICATION_SIGN);
 }
 
 /* The end of the digits at this place, with any further groups after a dot or a comma. */
@@ -84,6 +97,17 @@ read_number(const char *start, const char *end, bool negative)
     return json_parse_strictly(number.data, number.len);
 }
 
+/* As in -4 and .50. After a word, as in A-17 and No.5, the mark is no part of the number. */
+static bool
+follows_mark(const Source *source, const char *digits, const char *mark)
+{
+    size_t length = strlen(mark);
+    size_t before = digits - source->text;
+
+    return before >= length && memcmp(digits - length, mark, length) == 0 &&
+           (before == length || !is_word_character(digits - length - 1));
+}
+
 static void
 index_numbers(Source *source)
 {
@@ -98,12 +122,12 @@ index_numbers(Source *source)
         }
 
         const char *end = end_of_number(c, in_array);
-        /* After a word, as in A-17, the hyphen is no sign. */
-        bool negative = c > source->text && c[-1] == '-' &&
-                        (c - 1 == source->text || !is_word_character(c[-2]));
         bool is_cut = source->is_truncated && end + strspn(end, ".eE+-") >= source->end;
         const Jsonb *number =
-            end - c > LONGEST_NUMBER || is_cut ? NULL : read_number(c, end, negative);
+            end - c > LONGEST_NUMBER || is_cut || follows_mark(source, c, ".")
+                ? NULL
+                : read_number(c, end,
+                              follows_mark(source, c, "-") || follows_mark(source, c, MINUS_SIGN));
 
         if (number != NULL)
             key_map_put(source->numbers, jvalue_hash(jvalue_root(number)), jvalue_cstring(""),
@@ -128,8 +152,8 @@ has_words(const Source *source, const char *words)
 
     for (const char *at = strstr(source->text, words); at != NULL; at = strstr(at + 1, words)) {
         bool starts_inside =
-            at > source->text && is_word_character(at[-1]) && is_word_character(*at);
-        bool ends_inside = is_word_character(at[length - 1]) && is_word_character(at[length]);
+            at > source->text && is_word_character(at - 1) && is_word_character(at);
+        bool ends_inside = is_word_character(at + length - 1) && is_word_character(at + length);
 
         CHECK_FOR_INTERRUPTS();
         if (!starts_inside && !ends_inside && !(source->is_truncated && at + length >= source->end))

@@ -293,12 +293,6 @@ http_end(HttpCall *call)
     MemoryContextDelete(call->context);
 }
 
-HttpReply *
-http_post(const HttpRequest *request)
-{
-    return http_wait(http_start(request, CurrentMemoryContext));
-}
-
 /* Returns the length, or -1. Opening without blocking keeps a named pipe from hanging us. */
 static ssize_t
 read_small_file(const char *path, char *buffer, size_t size, const char **problem)

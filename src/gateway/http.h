@@ -57,9 +57,6 @@ extern const char *http_header(HttpCall *call, const char *name);
 /* Frees the call and its reply, abandoning it if it is in flight. */
 extern void http_end(HttpCall *call);
 
-/* Starts a call in the current memory context and waits for it. */
-extern HttpReply *http_post(const HttpRequest *request);
-
 /*
  * The one line in a file, such as a key or a webhook's URL, less a byte order mark and the white
  * space around it. Otherwise NULL, with a phrase in *problem such as "the file is empty".

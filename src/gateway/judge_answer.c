@@ -135,7 +135,6 @@ judge_answer(const HttpReply *reply, const Dialect *dialect, const Question *que
     const Form *form;
     JValue value;
 
-    result->has_usage = said.has_usage;
     result->input_tokens = said.input_tokens;
     result->output_tokens = said.output_tokens;
     result->answer = said.tool_call_count > 0 ? said.tool_arguments : said.text;

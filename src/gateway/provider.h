@@ -45,8 +45,7 @@ typedef struct Utterance {
     int tool_call_count;
     const char *tool_name;      /* of the last call; this and the next may be NULL */
     const char *tool_arguments; /* JSON text */
-    bool has_usage;
-    int64 input_tokens;
+    int64 input_tokens;         /* 0 when the provider does not say */
     int64 output_tokens;
 } Utterance;
 

@@ -82,6 +82,9 @@ CREATE TABLE selfheal.llm_request (
 );
 CREATE INDEX llm_request_open ON selfheal.llm_request (due_at)
     WHERE status IN ('waiting', 'calling');
+CREATE INDEX llm_request_in_turn ON selfheal.llm_request ((kind <> 'drift'), due_at)
+    WHERE status = 'waiting';
+CREATE INDEX llm_request_in_flight ON selfheal.llm_request (request_id) WHERE status = 'calling';
 CREATE INDEX llm_request_by_record ON selfheal.llm_request (record_id) WHERE record_id IS NOT NULL;
 COMMENT ON TABLE selfheal.llm_request IS
     'Questions for models. Only envelope and result can hold payload values; erasure and retention '

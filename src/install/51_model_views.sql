@@ -97,6 +97,30 @@ FROM selfheal.llm_request WHERE kind = 'extract';
 COMMENT ON VIEW selfheal.extractions IS
     'Each text given to heal_extract() beside the record made of it. These are payload values.';
 
+-- A model can also fail while it answers: with a refused parameter, say, or always in prose.
+CREATE VIEW selfheal.failing_model AS
+SELECT model.name, coalesce(outage.failing_since, unusable.since) AS failing_since,
+       coalesce(outage.problem, unusable.problem) AS problem,
+       outage.resume_at = 'infinity' AS is_stopped,
+       outage.failures >= 3 OR outage.resume_at > outage.failed_at + interval '1 min'
+           OR unusable.since IS NOT NULL AS is_lasting
+FROM selfheal.models AS model
+LEFT JOIN selfheal.llm_outage AS outage USING (name, version)
+LEFT JOIN LATERAL (
+    SELECT pg_catalog.min(started_at) AS since,
+           'its last three replies were unusable; '
+               || (pg_catalog.array_agg(reason ORDER BY started_at DESC))[1] AS problem
+    FROM (SELECT call.started_at, call.outcome, call.failed_check, call.reason
+          FROM selfheal.llm_call AS call JOIN selfheal.llm_request AS request USING (request_id)
+          WHERE model_name = model.name AND model_version = model.version AND was_sent
+            AND started_at > pg_catalog.now() - interval '24 hours' AND finished_at IS NOT NULL
+          ORDER BY started_at DESC LIMIT 3) AS latest
+    WHERE outcome IN ('invalid', 'unsupported', 'unfit') AND failed_check IS DISTINCT FROM 'meaning'
+    HAVING pg_catalog.count(*) = 3) AS unusable ON true
+WHERE model.enabled AND coalesce(outage.problem, unusable.problem) IS NOT NULL;
+COMMENT ON VIEW selfheal.failing_model IS
+    'Enabled models that are resting, or whose replies are of no use, and whether to alert of it.';
+
 CREATE VIEW selfheal.model_health AS
 SELECT queue.*, calls_today, calls_per_day, spend_today, spend_per_day, paused, budget_spent,
        fleet.models, fleet.models_failing, fleet.failing_since,
@@ -111,16 +135,16 @@ SELECT queue.*, calls_today, calls_per_day, spend_today, spend_per_day, paused, 
 FROM selfheal.llm_budget,
      (SELECT pg_catalog.count(*) AS queue_depth, pg_catalog.min(created_at) AS oldest_request
       FROM selfheal.llm_request WHERE status IN ('waiting', 'calling')) AS queue,
-     (SELECT pg_catalog.count(*) AS models, pg_catalog.count(problem) AS models_failing,
-             pg_catalog.min(failing_since) AS failing_since,
+     (SELECT (SELECT pg_catalog.count(*) FROM selfheal.models WHERE enabled) AS models,
+             pg_catalog.count(*) AS models_failing, pg_catalog.min(failing_since) AS failing_since,
              pg_catalog.array_agg(
                  pg_catalog.format('Model "%s" has been failing since %s: %s. %s', name,
                      pg_catalog.date_trunc('second', failing_since), problem,
-                     CASE WHEN resume_at = 'infinity'
+                     CASE WHEN is_stopped
                           THEN 'Once that is put right, heal_configure_model() resumes it.'
                           ELSE 'It will be tried again.' END)
-                 ORDER BY name) FILTER (WHERE problem IS NOT NULL) AS problems
-      FROM selfheal.models WHERE enabled) AS fleet;
+                 ORDER BY name) AS problems
+      FROM selfheal.failing_model) AS fleet;
 COMMENT ON VIEW selfheal.model_health IS
     'One row: the queue, today''s use of the budget, and what is wrong, in plain words.';
 

@@ -38,7 +38,8 @@ BEGIN
     PERFORM selfheal.note(action, NULL, format('%s, version %s', settings.name, settings.version));
     -- A drift that no model could answer gets its chance with this one.
     UPDATE selfheal.llm_request AS request SET status = 'waiting', finished_at = NULL
-    WHERE status = 'failed' AND selfheal.drift_is_undecided(drift_id)
+    WHERE settings.enabled AND NOT settings.removed
+      AND status = 'failed' AND selfheal.drift_is_undecided(drift_id)
       AND NOT EXISTS (SELECT FROM selfheal.llm_call
                       WHERE request_id = request.request_id AND failed_check = 'meaning');
     PERFORM selfheal.reconsider_model_work();
@@ -175,9 +176,4 @@ LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.heal_pause_models IS
     'Stops new calls to models, or with false resumes them. Requests wait meanwhile.';
-
-REVOKE ALL ON FUNCTION selfheal.reconsider_model_work, selfheal.current_model, selfheal.save_model,
-    selfheal.check_model_address, @extschema@.heal_add_model, @extschema@.heal_configure_model,
-    @extschema@.heal_remove_model, @extschema@.heal_limit_models, @extschema@.heal_pause_models
-FROM PUBLIC;
 

@@ -155,7 +155,3 @@ $$;
 COMMENT ON FUNCTION selfheal.follow_up_call IS
     'Gives a call''s request back to the queue, and lets a failing model rest.';
 
-REVOKE ALL ON FUNCTION selfheal.cost_of, selfheal.end_of_patience, selfheal.version_to_ask,
-    selfheal.drift_is_undecided, selfheal.why_obsolete, selfheal.tend_model_queue, selfheal.follow_up_call
-FROM PUBLIC;
-

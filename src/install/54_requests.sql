@@ -98,7 +98,8 @@ BEGIN
     END LOOP;
     status := request.status;
     result := CASE WHEN status = 'accepted' THEN request.result END;
-    reason := request.reason;
+    reason := coalesce(request.reason, CASE WHEN status = 'accepted' AND result IS NULL
+                                            THEN 'its result has expired' END);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.heal_result IS
@@ -201,11 +202,4 @@ RETURNS TABLE (model text, mode text, works boolean, problem text)
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'heal_probe_schema';
 COMMENT ON FUNCTION @extschema@.heal_probe_schema IS
     'Goes down the ladder of every enabled model with a schema, as far as the first mode that works.';
-
-REVOKE ALL ON FUNCTION selfheal.check_request_size, selfheal.require_models_allowed,
-    selfheal.enqueue, selfheal.enqueue_extraction, selfheal.review_extraction,
-    @extschema@.heal_request, @extschema@.heal_extract, @extschema@.heal_extract_held,
-    @extschema@.heal_approve_extraction, @extschema@.heal_reject_extraction,
-    @extschema@.heal_probe_model, @extschema@.heal_probe_schema
-FROM PUBLIC;
 

@@ -163,7 +163,9 @@ BEGIN
         next_sql := selfheal.sql_for_live_mapping(offer);
     ELSIF offer.status = 'proposed' THEN
         verdict := format('Mapping %s waits for review%s:', offer.mapping_id,
-                          CASE WHEN drift.status = 'repair_requested'
+                          CASE WHEN drift.status = 'repair_requested' OR EXISTS (
+                                        SELECT FROM selfheal.llm_request AS r
+                                        WHERE r.drift_id = drift.drift_id AND r.status IN ('waiting', 'calling'))
                                THEN ', and goes live by itself if the model that is being asked confirms it' END);
         next_sql := format(E'SELECT * FROM selfheal.review WHERE mapping_id = %1$s;\n'
                            '-- If it is right: SELECT heal_approve(%1$s);\n'
@@ -265,33 +267,32 @@ COMMENT ON FUNCTION selfheal.announce_load_mappings IS 'Announces what loads fou
 
 CREATE FUNCTION selfheal.announce_model_trouble() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    waiting bigint;
 BEGIN
     IF NOT EXISTS (SELECT FROM selfheal.llm_model) THEN
         RETURN;
     END IF;
-    waiting := (SELECT count(*) FROM selfheal.llm_request AS r WHERE r.status IN ('waiting', 'calling'));
 
     -- Once for each outage, and for a model that comes and goes once an hour.
     PERFORM selfheal.raise_alert('models', 'A model is failing', concat_ws(E'\n',
                 selfheal.one_line(format('Model %s in database %s: %s.', m.name, current_database(), m.problem), 1000),
-                format('%s waiting. Loads go on, and drifts go to review without it.', selfheal.counted(waiting, 'request'))),
+                format('%s waiting. Loads go on, and drifts go to review without it.',
+                       selfheal.counted((SELECT h.queue_depth FROM selfheal.model_health AS h), 'request'))),
             format(E'SELECT problems FROM selfheal.status;\n-- Once it is put right: SELECT heal_configure_model(%L);', m.name),
             model_name => m.name)
-    FROM selfheal.models AS m JOIN selfheal.llm_outage AS o USING (name, version)
-    WHERE m.enabled AND (o.failures >= 3 OR o.resume_at = 'infinity')
+    FROM selfheal.failing_model AS m
+    WHERE m.is_lasting
       AND NOT EXISTS (SELECT FROM selfheal.alert AS a
                       WHERE a.kind = 'models' AND a.model_name = m.name
-                        AND a.raised_at >= least(o.failing_since, now() - interval '1 hour'));
+                        AND a.raised_at >= least(m.failing_since, now() - interval '1 hour'));
 
     PERFORM selfheal.raise_alert('budget', 'The budget for models is spent', concat_ws(E'\n',
                 selfheal.one_line(format('Database %s has made %s of %s calls today, and spent %s of %s.', current_database(),
                                          b.calls_today, b.calls_per_day, b.spend_today, b.spend_per_day), 1000),
-                format('%s waiting. The budget is renewed at midnight UTC.', selfheal.counted(waiting, 'request'))),
+                format('%s waiting. The budget is renewed at midnight UTC.',
+                       selfheal.counted((SELECT h.queue_depth FROM selfheal.model_health AS h), 'request'))),
             E'SELECT * FROM selfheal.llm_budget;\n-- heal_limit_models() raises the limits.')
     FROM selfheal.llm_budget AS b
-    WHERE b.budget_spent AND b.calls_today + waiting > 0
+    WHERE b.budget_spent AND (b.calls_today > 0 OR EXISTS (SELECT FROM selfheal.llm_request AS r WHERE r.status = 'waiting'))
       AND NOT EXISTS (SELECT FROM selfheal.alert AS a
                       WHERE a.kind = 'budget' AND a.raised_at >= b.renewed_at - interval '24 hours');
 END

@@ -30,10 +30,10 @@ COMMENT ON FUNCTION @extschema@.heal_digest IS 'The weekly digest as rows, by de
 
 CREATE FUNCTION selfheal.raise_digest(since timestamptz, until timestamptz) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+    SELECT set_config('timezone', s.digest_timezone, true) FROM selfheal.alert_settings() AS s;
     SELECT selfheal.raise_alert('digest', 'Weekly digest', concat_ws(E'\n',
                selfheal.one_line(format('Database %s, from %s to %s (%s)', current_database(),
-                                        to_char(since AT TIME ZONE s.digest_timezone, 'YYYY-MM-DD HH24:MI'),
-                                        to_char(until AT TIME ZONE s.digest_timezone, 'YYYY-MM-DD HH24:MI'),
+                                        to_char(since, 'YYYY-MM-DD HH24:MI'), to_char(until, 'YYYY-MM-DD HH24:MI'),
                                         s.digest_timezone), 300),
                CASE WHEN report.flagged = 0 THEN 'No schema keeps changing.' END,
                report.lines,
@@ -54,13 +54,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 $$;
 COMMENT ON FUNCTION selfheal.raise_digest IS 'Raises the digest of a period: all flagged schemas, and the busiest others.';
 
+-- AT TIME ZONE would read CET as an abbreviation, which has no summer time.
 CREATE FUNCTION selfheal.weekly_time_after(after timestamptz, iso_day integer, hour integer, zone text)
-RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+RETURNS timestamptz LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+    SELECT set_config('timezone', zone, true);
     SELECT min(t.at)
     FROM generate_series(0, 1) AS week,
-         LATERAL (SELECT (date_trunc('week', after AT TIME ZONE zone)
-                          + make_interval(weeks => week, days => iso_day - 1, hours => hour)) AT TIME ZONE zone) AS t (at)
-    WHERE t.at > after
+         LATERAL (SELECT (date_trunc('week', after::timestamp)
+                          + make_interval(weeks => week, days => iso_day - 1, hours => hour))::timestamptz) AS t (at)
+    WHERE t.at > after;
 $$;
 COMMENT ON FUNCTION selfheal.weekly_time_after IS 'The next time that the clocks of a zone show this day and hour.';
 

@@ -205,8 +205,8 @@ BEGIN
     value := regexp_replace(value, '^\s+|\s+$', '', 'g');
     dry_run := dry_run IS NOT FALSE;
     PERFORM selfheal.require_erasable(value);
-    -- From here to the commit no record moves, so none can slip between two of the searches.
-    PERFORM selfheal.pause_release(p.schema_id)
+    -- From here to the commit no record moves or is copied, so none can slip between two of the searches.
+    PERFORM selfheal.pause_release(p.schema_id), selfheal.lock_decisions(p.schema_id)
     FROM (SELECT schema_id FROM selfheal.policy WHERE NOT dry_run ORDER BY 1) AS p;
 
     SELECT coalesce(array_agg(h.id), '{}') INTO held_ids FROM selfheal.held_record AS h

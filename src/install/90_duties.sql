@@ -21,7 +21,7 @@ SELECT plan.duty, unnest(plan.names) AS name FROM (VALUES
                 heal_row, notice_truncate, require_schema, require_column, note_attachment, watch_table, unwatch_table,
                 is_watched, table_tree, attachments_over}'),
     ('owner', '{heal_add_model, group_status, unexamined_group, due_drift, group_count, record_count, digest_schedule,
-                retention, duty_plan, duty_mark, own_object}')
+                failing_model, retention, duty_plan, duty_mark, own_object}')
 ) AS plan (duty, names);
 COMMENT ON VIEW selfheal.duty_plan IS
     'The duty of each function and view. Reviewers and admins are analysts too. Tables and internal functions '

@@ -3,6 +3,7 @@
 
 #include "store/journal.h"
 #include "store/model_queue.h"
+#include "store/signal.h"
 #include "store/sql.h"
 
 #define SELECT_REQUEST                                                                             \
@@ -22,12 +23,6 @@ static const char *const outcome_names[] = {[CALL_ACCEPTED] = "accepted",
                                             [CALL_RATE_LIMITED] = "rate_limited",
                                             [CALL_UNREACHABLE] = "unreachable",
                                             [CALL_DENIED] = "denied"};
-
-const char *
-call_outcome_name(CallOutcome outcome)
-{
-    return outcome_names[outcome];
-}
 
 static CallOutcome
 outcome_named(const char *name)
@@ -148,19 +143,25 @@ queue_begin_call(const Request *request, const NewCall *call)
 void
 queue_end_call(int64 call_id, const CallResult *result)
 {
-    /* An error costs nothing. A call that broke off keeps its estimate, as it may be billed. */
+    bool has_usage = result->input_tokens > 0;
+
+    /*
+     * An error costs nothing; any other call without usage keeps its estimate, as it may be billed.
+     * The answer to a prompt that was erased meanwhile is not kept.
+     */
     sql_run("UPDATE selfheal.llm_call AS call SET outcome = $2, failed_check = $3, reason = $4,"
             " was_sent = $5, http_status = $6, latency_ms = $7, input_tokens = $8,"
-            " output_tokens = $9, answer = $10, sent = CASE WHEN $5 THEN sent END,"
+            " output_tokens = $9, answer = CASE WHEN sent IS NOT NULL THEN $10 END,"
+            " sent = CASE WHEN $5 THEN sent END,"
             " cost = CASE WHEN $8 IS NOT NULL THEN selfheal.cost_of(m, $8, $9)"
             "  WHEN NOT $5 OR $6 >= 300 THEN 0 ELSE cost END"
             " FROM selfheal.llm_model AS m"
             " WHERE call_id = $1 AND m.name = model_name AND m.version = model_version",
-            arg_int(call_id), arg_text(call_outcome_name(result->outcome)),
+            arg_int(call_id), arg_text(outcome_names[result->outcome]),
             arg_text(result->failed_check), arg_text(result->reason), arg_bool(result->was_sent),
             arg_int_if(result->http_status != 0, result->http_status), arg_int(result->latency_ms),
-            arg_int_if(result->has_usage, result->input_tokens),
-            arg_int_if(result->has_usage, result->output_tokens), arg_text(result->answer));
+            arg_int_if(has_usage, result->input_tokens),
+            arg_int_if(has_usage, result->output_tokens), arg_text(result->answer));
     sql_run("SELECT selfheal.follow_up_call($1, $2 * interval '1 ms')", arg_int(call_id),
             arg_int(result->retry_after_ms));
 }
@@ -187,6 +188,8 @@ queue_finish(const Request *request, const char *status, const char *reason, con
     sql_run("UPDATE selfheal.llm_request SET status = $2, reason = $3, result = $4,"
             " deferred = false, finished_at = clock_timestamp() WHERE request_id = $1",
             arg_int(request->id), arg_text(status), arg_text(reason), arg_jsonb(result));
+    /* The alerts judge a model by its finished requests. */
+    wake_worker_at_commit();
 }
 
 bool

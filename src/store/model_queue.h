@@ -48,8 +48,7 @@ typedef struct CallResult {
     int http_status;
     int latency_ms;
     int64 retry_after_ms;
-    bool has_usage;
-    int64 input_tokens;
+    int64 input_tokens; /* 0 when the provider does not say */
     int64 output_tokens;
     const char *answer; /* the model's text, if there was one */
     const Jsonb *value; /* the answer, once it has passed its schema */
@@ -121,5 +120,3 @@ extern void queue_require_permission(const Contract *contract);
 /* Queues a checked envelope of heal_request(), whose contract may be NULL. Returns its id. */
 extern int64 queue_add_request(const Contract *contract, const Jsonb *envelope);
 extern int64 queue_add_extraction(const char *text, const char *schema_id);
-
-extern const char *call_outcome_name(CallOutcome outcome);

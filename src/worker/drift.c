@@ -155,6 +155,17 @@ any_source_exists(const List *rules, const Samples *samples)
     return false;
 }
 
+/* Quotes no path: a model may write a value there, and analysts and Slack get the reason. */
+static const char *
+advised_rule_problem(const Rule *rule, Schema *schema)
+{
+    const char *malformed = rule_problem(rule, NULL);
+
+    if (malformed != NULL || rule_problem(rule, schema) == NULL)
+        return malformed;
+    return "a rule leads to a path that the schema does not have";
+}
+
 /* Returns why the answer cannot be used, or NULL. */
 static const char *
 read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinion *opinion)
@@ -162,6 +173,7 @@ read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinio
     JValue root = jvalue_root(answer);
     JValue confidence = jvalue_get(root, "confidence");
     const char *problem = NULL;
+    ListCell *cell;
 
     *opinion = (Opinion){.rules = rules_from_json(jvalue_get(root, "rules"), &problem),
                          .repairable = jvalue_get(root, "repairable").type == J_TRUE,
@@ -170,8 +182,16 @@ read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinio
     if (confidence.type == J_NUMBER)
         opinion->confidence = DatumGetFloat8(
             DirectFunctionCall1(numeric_float8_no_overflow, PointerGetDatum(confidence.data)));
-    for (int i = 0; problem == NULL && i < list_length(opinion->rules); i++)
-        problem = rule_problem(list_nth(opinion->rules, i), schema);
+    foreach (cell, opinion->rules) {
+        const Rule *rule = lfirst(cell);
+
+        /* Models like to list the fields that stay where they are. */
+        if (rule->to != NULL && strcmp(rule->from, rule->to) == 0 &&
+            strcmp(rule->convert, "none") == 0)
+            opinion->rules = foreach_delete_current(opinion->rules, cell);
+        else if (problem == NULL)
+            problem = advised_rule_problem(rule, schema);
+    }
     if (problem == NULL && (opinion->confidence < 0 || opinion->confidence > 1))
         problem = "its confidence is not between 0 and 1";
     if (problem == NULL && opinion->rules != NIL && !any_source_exists(opinion->rules, samples))

@@ -149,6 +149,13 @@ take_up_request(void)
         queue_finish(turn.request, "cancelled", turn.request->obsolete, NULL);
         return true;
     }
+    /* An erasure holds this lock, and would miss a prompt made of the records that it removes. */
+    if (turn.request->kind == REQUEST_DRIFT && turn.request->send_values &&
+        !lock_decisions(turn.request->schema_id, false)) {
+        queue_postpone(turn.request, in_milliseconds(LOOK_INTERVAL_MS),
+                       "another transaction is changing its records");
+        return true;
+    }
 
     const char *error = attempt(climb_ladder, &turn);
 
