@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import string
 
 import pytest
@@ -53,13 +54,16 @@ def test_types_required_and_nullable(db):
             "paid": {"type": "boolean"},
             "spare": {},
             "none": {"type": "array"},
-            "to": {
-                "type": "object",
-                "required": ["zip"],
-                "properties": {"zip": {"type": "string"}},
-            },
+            "to": {"type": "object", "properties": {"zip": {"type": "string"}}},
         },
     }
+
+
+@pytest.mark.parametrize(("sightings", "convinced"), [(9, False), (10, True)])
+def test_a_rare_object_has_no_required_keys_or_formats(db, sightings, convinced):
+    rows = [{"to": {"link": "https://example.com"}}] * sightings + [{}] * 100
+    rare = infer(db, rows)["properties"]["to"]
+    assert ("required" in rare) == ("format" in rare["properties"]["link"]) == convinced
 
 
 def test_no_rows_and_sql_nulls(db):
@@ -127,6 +131,17 @@ def test_many_sparse_keys_with_like_values_make_a_map(db, rows):
     }
 
 
+@pytest.mark.parametrize("layout", ["{}.{}", "src/{}/*.{}", "order-{}-{}"])
+def test_keys_that_keep_coming_make_a_map_even_with_familiar_words(db, layout):
+    rng = random.Random(4)
+    values = [
+        {"name": "x", "version": "1", layout.format(nickname(rng), "name"): "x"} for _ in range(20)
+    ]
+    schema = field(db, values)
+    assert set(schema["properties"]) == {"name", "version"}
+    assert schema["additionalProperties"] == {"type": "string"}
+
+
 def test_a_record_with_rare_fields_or_one_odd_key_is_no_map(db):
     names = ["coupon", "gift_note", "phone", "fax", "company", "referrer", "vat_number", "title"]
     rows = [{"id": i, "city": "x", name: "x"} for i, name in enumerate(names)]
@@ -176,6 +191,23 @@ def test_random_rows_pass_their_schema_which_shows_no_value(db):
         rows = [random_value(rng, 4) for _ in range(rng.choice([1, 5, 100]))]
         text = json.dumps(infer(db, rows))
         assert not any(value in text for value in ("secret", "31337", "2031"))
+
+
+def test_real_documents_are_clean_under_their_schema_and_a_rename_is_undone(plain_db, shared):
+    db = plain_db
+    renames = 0
+    for file in sorted(shared.glob("validation-corpus/*/instances.jsonl")):
+        rows = [json.loads(line) for line in file.read_text().splitlines()]
+        schema = infer(db, rows)
+        assert not re.search(r"\w@\w+\.\w", json.dumps(schema))
+        name = db.value("SELECT heal_register(%s, %s)", [file.parent.name, schema])
+        statuses = f"SELECT DISTINCT (heal_explain(doc, %s)).status FROM {ROWS}"
+        assert db.column(statuses, [name, Jsonb(rows)]) == ["clean"], name
+        for key in schema.get("required", []):
+            renamed = {k.swapcase() if k == key else k: v for k, v in rows[0].items()}
+            assert db.value("SELECT heal_preview(%s, %s)", [renamed, name]) == rows[0], (name, key)
+            renames += 1
+    assert renames >= 5
 
 
 def test_limits_loosen_the_schema_and_lose_no_row(db):

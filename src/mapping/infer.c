@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
+#define SIGHTINGS_TO_CONVINCE 10
 #define WHOLE_NUMBERS_TO_CONVINCE 30
 #define WHOLE_VARIETY_TO_CONVINCE 3
 /* So many keys may be a map's if they look it in every way; and so many, if they do in most. */
@@ -20,7 +21,13 @@
 
 #define TYPE_BIT(type) (1U << (type))
 
-static JNode *describe(const Site *site, JValue key);
+static const struct {
+    JType type;
+    const char *name;
+} type_names[] = {{J_OBJECT, "object"}, {J_ARRAY, "array"},  {J_STRING, "string"},
+                  {J_NUMBER, "number"}, {J_TRUE, "boolean"}, {J_NULL, "null"}};
+
+static JNode *describe(const Site *site, JValue key, int64 enough);
 
 static bool
 names_a_count_or_id(JValue key)
@@ -42,20 +49,16 @@ is_integer(const Site *site, JValue key)
 }
 
 static JNode *
-type_names(const Site *site, JValue key)
+describe_types(const Site *site, JValue key)
 {
-    static const struct {
-        JType type;
-        const char *name;
-    } types[] = {{J_OBJECT, "object"}, {J_ARRAY, "array"},  {J_STRING, "string"},
-                 {J_NUMBER, "number"}, {J_TRUE, "boolean"}, {J_NULL, "null"}};
     JNode *names = jnode_array();
     JNode *name = NULL;
 
-    for (size_t i = 0; i < lengthof(types); i++)
-        if (site->types & TYPE_BIT(types[i].type)) {
-            name = jnode_string(types[i].type == J_NUMBER && is_integer(site, key) ? "integer"
-                                                                                   : types[i].name);
+    for (size_t i = 0; i < lengthof(type_names); i++)
+        if (site->types & TYPE_BIT(type_names[i].type)) {
+            bool is_whole = type_names[i].type == J_NUMBER && is_integer(site, key);
+
+            name = jnode_string(is_whole ? "integer" : type_names[i].name);
             jnode_append(names, name);
         }
     return pg_popcount32(site->types) == 1 ? name : names;
@@ -67,16 +70,29 @@ types_but_null(const Site *site)
     return site->types & ~TYPE_BIT(J_NULL);
 }
 
-static bool
-has_known_word(JValue key)
+/* How far a key reads as the name of a field. */
+typedef enum Familiarity {
+    FOREIGN,         /* no word of the dictionary, or the punctuation of a path or address */
+    PARTLY_FAMILIAR, /* fabric-api */
+    FAMILIAR
+} Familiarity;
+
+static Familiarity
+familiarity_of(JValue key)
 {
     Words words = name_read(NULL, key)->words;
+    int known = 0;
+    int telling = 0;
 
-    for (int i = 0; i < words.count; i++)
-        if (words.items[i].known && strlen(words.items[i].text) > 1 &&
-            !isdigit((unsigned char) words.items[i].text[0]))
-            return true;
-    return false;
+    for (int i = 0; i < words.count; i++) {
+        const Word *word = &words.items[i];
+
+        known += word->known;
+        telling += word->known && strlen(word->text) > 1 && !isdigit((unsigned char) word->text[0]);
+    }
+    if (telling == 0 || strpbrk(key.data, "/*") != NULL)
+        return FOREIGN;
+    return known == words.count ? FAMILIAR : PARTLY_FAMILIAR;
 }
 
 /* Some of an object's fields, and what they have in common. */
@@ -84,7 +100,8 @@ typedef struct FieldGroup {
     List *fields;
     int64 values;
     uint32 types;
-    int familiar; /* keys with a word of the dictionary */
+    int by_familiarity[FAMILIAR + 1];
+    int seen_once;
 } FieldGroup;
 
 static void
@@ -93,7 +110,24 @@ join_group(FieldGroup *group, Site *field)
     group->fields = lappend(group->fields, field);
     group->values += field->values;
     group->types |= types_but_null(field);
-    group->familiar += has_known_word(field->key);
+    group->by_familiarity[familiarity_of(field->key)]++;
+    group->seen_once += field->values == 1;
+}
+
+/* Whether nearly all of them have had values of some one type. */
+static bool
+share_a_type(const List *fields)
+{
+    for (size_t i = 0; i < lengthof(type_names); i++) {
+        int count = 0;
+        ListCell *cell;
+
+        foreach (cell, fields)
+            count += (types_but_null(lfirst(cell)) & TYPE_BIT(type_names[i].type)) != 0;
+        if (count * 10 >= list_length(fields) * 9)
+            return true;
+    }
+    return false;
 }
 
 /* User names or tags look like any key one by one, and give themselves away as a crowd. */
@@ -101,8 +135,13 @@ static bool
 look_like_entries(const FieldGroup *group, int64 objects)
 {
     int count = list_length(group->fields);
-    int signs = (pg_popcount32(group->types) <= 1) + (group->familiar * 2 < count) +
-                (group->values * SPARSENESS <= objects * count);
+    bool are_alike = share_a_type(group->fields);
+    bool are_sparse = group->values * SPARSENESS <= objects * count;
+    /* A record's keys soon repeat. Where most have not, the next rows will bring yet more. */
+    bool are_endless = objects > 1 && group->seen_once * 2 > count &&
+                       group->by_familiarity[FAMILIAR] * 4 < count * 3;
+    int signs =
+        are_alike + are_sparse + (are_endless || group->by_familiarity[FOREIGN] * 2 > count);
 
     return count >= MANY_KEYS ? signs >= 2 : count >= SEVERAL_KEYS && signs == 3;
 }
@@ -136,7 +175,8 @@ divide_members(const Site *object)
     if (unlisted * SPARSENESS >= Max(occasional.values, 1) ||
         look_like_entries(&occasional, object->objects)) {
         members.entries = list_concat(members.entries, occasional.fields);
-        members.is_map = unlisted + occasional.values >= usual.values;
+        members.is_map = unlisted + occasional.values >= usual.values ||
+                         list_length(occasional.fields) > 2 * list_length(usual.fields);
     } else {
         members.fields = occasional.fields;
     }
@@ -148,7 +188,7 @@ divide_members(const Site *object)
         Site *field = lfirst(cell);
 
         if (members.is_map && (types_but_null(field) & ~entry_types) == 0 &&
-            !has_known_word(field->key))
+            familiarity_of(field->key) == FOREIGN)
             members.entries = lappend(members.entries, field);
         else
             members.fields = lappend(members.fields, field);
@@ -163,7 +203,7 @@ compare_keys(const ListCell *a, const ListCell *b)
 }
 
 static void
-describe_members(const Site *object, JNode *schema)
+describe_members(const Site *object, JNode *schema, int64 enough)
 {
     Members members = divide_members(object);
     JNode *properties = jnode_object();
@@ -174,9 +214,9 @@ describe_members(const Site *object, JNode *schema)
     foreach (cell, members.fields) {
         const Site *field = lfirst(cell);
 
-        jnode_set(properties, field->key, describe(field, field->key));
+        jnode_set(properties, field->key, describe(field, field->key, enough));
         /* A field that never had a value would not be missed. */
-        if (field->values < object->objects || types_but_null(field) == 0)
+        if (field->values < Max(object->objects, enough) || types_but_null(field) == 0)
             continue;
         required = required ? required : jnode_array();
         jnode_append(required, jnode_from(field->key));
@@ -187,11 +227,12 @@ describe_members(const Site *object, JNode *schema)
         jnode_put(schema, "required", required);
     if (members.is_map)
         jnode_put(schema, "additionalProperties",
-                  describe(sites_merge(members.entries), jvalue_cstring("")));
+                  describe(sites_merge(members.entries), jvalue_cstring(""), enough));
 }
 
+/* What was seen fewer than `enough` times is too rare to be required, or to have a format. */
 static JNode *
-describe(const Site *site, JValue key)
+describe(const Site *site, JValue key, int64 enough)
 {
     JNode *schema = jnode_object();
 
@@ -199,21 +240,23 @@ describe(const Site *site, JValue key)
     /* Null alone says nothing of what the field is for. */
     if (site->is_unexplored || types_but_null(site) == 0)
         return schema;
-    jnode_put(schema, "type", type_names(site, key));
-    for (int i = 0; inventory_formats[i] && (site->types & TYPE_BIT(J_STRING)); i++)
-        if (!(site->broken_formats & (1U << i)))
-            jnode_put(schema, "format", jnode_string(inventory_formats[i]));
+    jnode_put(schema, "type", describe_types(site, key));
+    if ((site->types & TYPE_BIT(J_STRING)) && site->values >= enough)
+        for (int i = 0; inventory_formats[i]; i++)
+            if (!(site->broken_formats & (1U << i)))
+                jnode_put(schema, "format", jnode_string(inventory_formats[i]));
     if (site->items)
-        jnode_put(schema, "items", describe(site->items, key));
+        jnode_put(schema, "items", describe(site->items, key, enough));
     if (site->objects > 0)
-        describe_members(site, schema);
+        describe_members(site, schema, enough);
     return schema;
 }
 
 Jsonb *
 infer_schema(const Inventory *inventory)
 {
-    JNode *schema = describe(inventory->root, jvalue_cstring(""));
+    JNode *schema = describe(inventory->root, jvalue_cstring(""),
+                             Min(inventory->root->values, SIGHTINGS_TO_CONVINCE));
 
     jnode_put(schema, "$schema", jnode_string("https://json-schema.org/draft/2020-12/schema"));
     return jnode_to_jsonb(schema);
