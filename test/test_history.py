@@ -128,8 +128,8 @@ def test_one_schema_and_day_is_found_by_index(shop, view):
 
 def test_every_column_of_the_history_is_commented(plain_db):
     views = [f"selfheal.{view}" for view in [*VIEWS, "field_names", "metrics"]]
-    query = """SELECT attname FROM pg_attribute
-               WHERE attrelid = ANY (%s::regclass[]) AND col_description(attrelid, attnum) IS NULL"""
+    query = """SELECT attname FROM pg_attribute WHERE attrelid = ANY (%s::regclass[])
+               AND col_description(attrelid, attnum) IS NULL"""
     assert plain_db.column(query, [views]) == []
 
 
@@ -139,9 +139,20 @@ def test_status_of_a_healthy_database(db):
     wait_until(lambda: db.value("SELECT last_alert FROM selfheal.status"))
     [status] = db.dicts("SELECT * FROM selfheal.status")
     assert (status["healthy"], status["held_rows"], status["awaiting_review"]) == (True, 2, 1)
-    assert status["worker_heartbeat"] > status["oldest_held_at"]
+    wait_until(lambda: db.value("SELECT worker_heartbeat > oldest_held_at FROM selfheal.status"))
     assert status["release_progress"] == "orders into public.orders: 2 waiting for a mapping"
     assert status["last_alert"] == "Rows are held: orders (notify only)"
+
+
+def test_status_counts_held_rows_without_reading_them(shop):
+    shop.execute("INSERT INTO orders (doc) SELECT %s FROM generate_series(1, 3000)", [hopeless()])
+    shop.execute("VACUUM ANALYZE selfheal.held_record")
+    with shop.transaction():
+        shop.execute("SET LOCAL enable_seqscan = off")
+        reads = "SELECT pg_stat_get_xact_blocks_fetched('selfheal.held_record'::regclass)"
+        before = shop.value(reads)
+        assert shop.value("SELECT held_rows FROM selfheal.status") == 3000
+        assert shop.value(reads) - before < 10
 
 
 def test_status_without_preloading_and_with_a_disabled_trigger(shop):

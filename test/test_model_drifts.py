@@ -256,6 +256,36 @@ CONTACT = {
 }
 
 
+def test_the_keys_of_maps_are_data_whatever_they_look_like(db, mock):
+    free_form = {"scores": {"type": "object"}, "anything": {}}
+    payload = {
+        "Mentor": {"name": "x"},
+        "scores": {"alice": {"bob": 1}},
+        "anything": [{"carol": 1}],
+        "visits": {"dave": 1, "erin@example.org": 2},
+    }
+    schema = CONTACT | {"properties": CONTACT["properties"] | free_form}
+    prompt = prompt_for(db, mock, schema, payload)
+    assert '"/Mentor/name": string' in prompt and '"/visits/*": integer' in prompt
+    db.execute("""SELECT heal_propose('s', '[{"from": "/Mentor/name", "to": "/mentor"},
+                                             {"from": "/visits", "to": null}]')""")
+    shown = prompt + str(db.rows("SELECT * FROM selfheal.review, selfheal.drifts"))
+    assert "'scores': {'*': {'*': 9}}" in shown
+    assert [name for name in ["alice", "bob", "carol", "dave", "erin"] if name in shown] == []
+
+
+def test_keys_that_change_with_every_payload_are_data(db, mock):
+    names = ["alice", "bob", "carol", "dave", "erin", "frank", "grace", "heidi"]
+    mock.script(answer(mapping([], repairable=False)))
+    db.execute("SELECT heal_register('s', %s)", [CONTACT])
+    payloads = Jsonb([{"buddy": "x", "visits": {name: {"count": 1}}} for name in names])
+    db.execute("SELECT heal_repair(doc, 's') FROM jsonb_array_elements(%s) AS doc", [payloads])
+    held(db, "s")
+    [request] = mock.requests
+    assert '"/visits": object' in request.prompt
+    assert [name for name in names if name in request.prompt] == []
+
+
 def test_a_policy_can_opt_in_to_values(db, mock):
     prompt = prompt_for(db, mock, CONTACT, {"buddy": "Anna Berg"}, send_values=True)
     assert '"/buddy": string, like "Anna Berg"' in prompt

@@ -240,6 +240,8 @@ def test_nothing_is_sent_with_an_unusable_key_file(db, new_mock, secret_file, co
     mock = new_mock()
     path = str(secret_file(content or "")) + ("" if content else ".absent")
     db.execute("SELECT heal_add_model('m', 'openai', 'm', %s, %s)", [mock.url, path])
+    assert problem in db.notices[-1]
+    assert problem in db.value("SELECT problems FROM selfheal.status")
     assert problem in db.value("SELECT problem FROM heal_probe_model('m')")
     assert mock.requests == []
 

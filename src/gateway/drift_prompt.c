@@ -14,6 +14,7 @@
 #define EXAMPLES_SHOWN 3
 #define ITEMS_WALKED 3
 #define PATHS_WALKED 20000
+#define FEWEST_CHANGING_KEYS 8
 #define ENUM_VALUES_SHOWN 30
 #define LONGEST_EXAMPLE 80
 #define LONGEST_DESCRIPTION 300
@@ -56,6 +57,9 @@ typedef struct Sighting {
     bool is_shown;
     uint32 types;
     List *examples; /* char *, as JSON */
+    struct Sighting *parent;
+    int stray_keys;   /* distinct ones, over all the samples */
+    uint32 most_keys; /* in one object */
 } Sighting;
 
 typedef struct Survey {
@@ -189,19 +193,23 @@ add_example(Sighting *sighting, JValue value)
     sighting->examples = lappend(sighting->examples, example);
 }
 
-static bool
-note_sighting(Survey *survey, const char *path, bool is_stray, JValue value)
+static Sighting *
+note_sighting(Survey *survey, Sighting *parent, const char *path, bool is_stray, JValue value)
 {
     Sighting *sighting = key_map_get(survey->by_path, 0, jvalue_cstring(path));
 
     if (sighting == NULL) {
         if (list_length(survey->sightings) >= PATHS_WALKED)
-            return false;
+            return NULL;
         sighting = palloc(sizeof(Sighting));
-        *sighting = (Sighting){path, .is_shown = is_stray || lies_within_fault(survey, path)};
+        *sighting = (Sighting){path, .is_shown = is_stray || lies_within_fault(survey, path),
+                               .parent = parent};
         key_map_put(survey->by_path, 0, jvalue_cstring(path), sighting);
         survey->sightings = lappend(survey->sightings, sighting);
+        if (is_stray && parent != NULL)
+            parent->stray_keys++;
     }
+    sighting->most_keys = Max(sighting->most_keys, json_length(value));
     if (survey->is_masked && json_is(value, "<boolean>"))
         sighting->types |= TYPE_BOOLEAN;
     else {
@@ -209,20 +217,23 @@ note_sighting(Survey *survey, const char *path, bool is_stray, JValue value)
         if (sighting->is_shown && !jvalue_is_container(value) && value.type != J_NULL)
             add_example(sighting, value);
     }
-    return true;
+    return sighting;
 }
 
 /* The shape is NULL at and under a stray key. */
 static void
-walk_sample(Survey *survey, const Shape *shape, JValue value, const char *path)
+walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, const char *path)
 {
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
-    if (!note_sighting(survey, path, shape == NULL, value))
+
+    Sighting *sighting = note_sighting(survey, parent, path, shape == NULL, value);
+
+    if (sighting == NULL)
         return;
     if (value.type == J_ARRAY)
         for (uint32 i = 0; i < Min(jvalue_count(value), ITEMS_WALKED); i++)
-            walk_sample(survey, shape != NULL ? shape_of_item(shape, i) : NULL,
+            walk_sample(survey, sighting, shape != NULL ? shape_of_item(shape, i) : NULL,
                         jvalue_item(value, i), path_append(path, SEGMENT_WILDCARD));
     if (value.type != J_OBJECT)
         return;
@@ -237,8 +248,20 @@ walk_sample(Survey *survey, const Shape *shape, JValue value, const char *path)
                                              : NULL;
         bool is_data = field < 0 && (inner != NULL || json_is(key, "*") || key_is_data(key));
 
-        walk_sample(survey, inner, member, path_append(path, is_data ? SEGMENT_WILDCARD : key));
+        walk_sample(survey, sighting, inner, member,
+                    path_append(path, is_data ? SEGMENT_WILDCARD : key));
     }
+}
+
+/* Keys that differ from one payload to the next are data, however much they look like names. */
+static bool
+lies_under_changing_keys(const Sighting *sighting)
+{
+    for (const Sighting *above = sighting->parent; above != NULL; above = above->parent)
+        if (above->is_shown && above->stray_keys >= FEWEST_CHANGING_KEYS &&
+            (uint32) above->stray_keys > 3 * above->most_keys)
+            return true;
+    return false;
 }
 
 static void
@@ -250,7 +273,7 @@ write_sightings(Section *section, const Survey *survey)
         const Sighting *sighting = lfirst(cell);
         StringInfoData line;
 
-        if (!sighting->is_shown)
+        if (!sighting->is_shown || lies_under_changing_keys(sighting))
             continue;
         initStringInfo(&line);
         appendStringInfo(&line, "%s: %s", quoted(sighting->path), type_names(sighting->types));
@@ -363,8 +386,8 @@ drift_messages(Schema *schema, const List *symptoms, const List *samples, bool s
     foreach (cell, samples) {
         JValue sample = jvalue_root(lfirst(cell));
 
-        walk_sample(&survey, root, send_values ? sample : jvalue_root(mask_payload(root, sample)),
-                    "");
+        walk_sample(&survey, NULL, root,
+                    send_values ? sample : jvalue_root(mask_payload(root, sample)), "");
     }
     write_sightings(&strays, &survey);
 

@@ -102,3 +102,12 @@ SQL_FUNCTION(heal_probe_schema)
     registry_release();
     return (Datum) 0;
 }
+
+SQL_FUNCTION(selfheal_key_file_problem)
+{
+    const char *problem;
+
+    if (read_secret_file(text_to_cstring(PG_GETARG_TEXT_PP(0)), &problem) != NULL)
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(problem));
+}

@@ -201,24 +201,29 @@ COMMENT ON FUNCTION @extschema@.heal_discard IS 'Gives up on one held payload. T
 
 CREATE VIEW selfheal.release_progress AS
 SELECT g.schema_id, g.source_table,
-       count(*) FILTER (WHERE s.state = 'due') AS due_rows,
-       count(*) FILTER (WHERE s.state = 'unhealed') AS unhealed_rows,
-       count(*) FILTER (WHERE s.state = 'blocked') AS blocked_rows,
-       count(*) FILTER (WHERE s.state = 'on request') AS on_request_rows,
-       count(*) FILTER (WHERE s.state = 'collectable') AS collectable_rows
+       sum(s.due)::bigint AS due_rows,
+       coalesce(sum(n.held - s.due) FILTER (WHERE s.state = 'unhealed'), 0)::bigint AS unhealed_rows,
+       coalesce(sum(n.held - s.due) FILTER (WHERE s.state = 'blocked'), 0)::bigint AS blocked_rows,
+       coalesce(sum(n.held) FILTER (WHERE s.state = 'on request'), 0)::bigint AS on_request_rows,
+       coalesce(sum(n.held) FILTER (WHERE s.state = 'collectable'), 0)::bigint AS collectable_rows
 FROM (SELECT r.*, selfheal.current_revision(r.schema_id) AS revision,
              r.on_request OR r.attachment IS NOT NULL AND (r.attachment, r.schema_id) NOT IN
                  (SELECT a.attachment, split_part(a.schema_id, '@', 1) FROM selfheal.attachments AS a) AS needs_request
       FROM selfheal.record_group AS r WHERE r.symptoms IS NOT NULL AND r.tried_revision IS NOT NULL
       OFFSET 0) AS g
-JOIN selfheal.held_record AS h ON h.group_id = g.id
+-- Counted from the index: only a group that release is part of the way through has its rows read.
+CROSS JOIN LATERAL (SELECT count(*) AS held FROM selfheal.held_record AS h WHERE h.group_id = g.id) AS n
 CROSS JOIN LATERAL (
     SELECT CASE WHEN g.needs_request THEN 'on request'
                 WHEN g.healed AND g.attachment IS NULL THEN 'collectable'
-                WHEN g.tried_revision <> g.revision
-                     AND (g.resume_revision = g.revision AND h.id < g.resume_at) IS NOT TRUE THEN 'due'
                 WHEN g.healed THEN 'blocked'
-                ELSE 'unhealed' END AS state) AS s
+                ELSE 'unhealed' END AS state,
+           CASE WHEN g.needs_request OR g.healed AND g.attachment IS NULL OR g.tried_revision = g.revision THEN 0
+                WHEN g.resume_revision = g.revision
+                THEN n.held - (SELECT count(*) FROM selfheal.held_record AS h WHERE h.group_id = g.id AND h.id < g.resume_at)
+                ELSE n.held END AS due
+    OFFSET 0) AS s
+WHERE n.held > 0
 GROUP BY g.schema_id, g.source_table;
 COMMENT ON VIEW selfheal.release_progress IS
     'Held records by table and by what they wait for: release, a mapping, a person or heal_collect().';

@@ -14,18 +14,25 @@ CREATE TABLE selfheal.llm_model (
     tool_calls         boolean NOT NULL,
     json_mode          boolean NOT NULL,
     schema_in_prompt   boolean NOT NULL, -- its server may not enforce or show a strict schema
-    schema_subset      jsonb NOT NULL CHECK (pg_catalog.jsonb_typeof(schema_subset) = 'object'),
-    parameters         jsonb NOT NULL CHECK (pg_catalog.jsonb_typeof(parameters) = 'object'),
+    schema_subset      jsonb NOT NULL,
+    parameters         jsonb NOT NULL,
     refused_parameters text[] NOT NULL,
     context_tokens     integer NOT NULL,
     max_output_tokens  integer NOT NULL,
-    timeout            interval NOT NULL CHECK (timeout BETWEEN '1 ms' AND '1 hour'),
-    input_price        numeric CHECK (input_price BETWEEN 0 AND 1e6), -- per million tokens
-    output_price       numeric CHECK (output_price BETWEEN 0 AND 1e6),
+    timeout            interval NOT NULL,
+    input_price        numeric, -- per million tokens
+    output_price       numeric,
     changed_at         timestamptz NOT NULL,
     changed_by         text NOT NULL,
     PRIMARY KEY (name, version),
-    CONSTRAINT output_fits_in_context CHECK (max_output_tokens BETWEEN 1 AND context_tokens - 1)
+    -- These names are what a person who gives a bad setting reads.
+    CONSTRAINT "schema_subset is an object" CHECK (pg_catalog.jsonb_typeof(schema_subset) = 'object'),
+    CONSTRAINT "parameters is an object" CHECK (pg_catalog.jsonb_typeof(parameters) = 'object'),
+    CONSTRAINT "timeout is from 1 ms to 1 hour" CHECK (timeout BETWEEN '1 ms' AND '1 hour'),
+    CONSTRAINT "prices are from 0 to a million"
+        CHECK (input_price BETWEEN 0 AND 1e6 AND output_price BETWEEN 0 AND 1e6),
+    CONSTRAINT "max_output_tokens is positive and less than context_tokens"
+        CHECK (max_output_tokens BETWEEN 1 AND context_tokens - 1)
 );
 COMMENT ON TABLE selfheal.llm_model IS
     'The capability matrix: every version of every model''s settings. It holds no key.';
@@ -46,10 +53,10 @@ COMMENT ON TABLE selfheal.llm_outage IS 'Models whose last call failed, and when
 CREATE TABLE selfheal.llm_limit (
     only_row         boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     paused           boolean,
-    calls_per_day    integer CHECK (calls_per_day >= 0),
-    spend_per_day    numeric CHECK (spend_per_day BETWEEN 0 AND 1e12),
-    calls_per_minute integer CHECK (calls_per_minute >= 1),
-    calls_in_flight  integer CHECK (calls_in_flight BETWEEN 1 AND 64)
+    calls_per_day    integer CONSTRAINT "calls_per_day is not negative" CHECK (calls_per_day >= 0),
+    spend_per_day    numeric CONSTRAINT "spend_per_day is from 0 to 1e12" CHECK (spend_per_day BETWEEN 0 AND 1e12),
+    calls_per_minute integer CONSTRAINT "calls_per_minute is positive" CHECK (calls_per_minute >= 1),
+    calls_in_flight  integer CONSTRAINT "calls_in_flight is from 1 to 64" CHECK (calls_in_flight BETWEEN 1 AND 64)
 );
 COMMENT ON TABLE selfheal.llm_limit IS
     'What heal_limit_models() and heal_pause_models() have set; NULL leaves the default.';

@@ -79,8 +79,9 @@ CREATE FUNCTION @extschema@.heal_add_model(
 ) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    usual selfheal.providers;
-    added selfheal.llm_model;
+    usual   selfheal.providers;
+    added   selfheal.llm_model;
+    problem text;
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND rolsuper) THEN
         RAISE EXCEPTION 'only a superuser may add a model'
@@ -102,6 +103,11 @@ BEGIN
     url := coalesce(url, usual.url);
     key_file := nullif(key_file, '');
     PERFORM selfheal.check_model_address(url, key_file);
+    problem := selfheal.key_file_problem(key_file);
+    IF problem IS NOT NULL THEN
+        RAISE WARNING 'the key file of model "%" is of no use: %', name, problem
+            USING HINT = 'The server''s user must be able to read it. It is read anew for each call.';
+    END IF;
 
     added := jsonb_populate_record(added, to_jsonb(usual) || jsonb_strip_nulls(jsonb_build_object(
         'name', name, 'model', model, 'url', url, 'key_file', key_file, 'enabled', true,

@@ -76,7 +76,7 @@ DECLARE
     request  record;
 BEGIN
     LOOP
-        SELECT r.status, r.result, r.reason, r.deferred, r.requested_xid INTO request
+        SELECT r.kind, r.status, r.result, r.reason, r.deferred, r.requested_xid INTO request
         FROM selfheal.llm_request AS r
         WHERE r.request_id = $1
           AND (r.requested_by = selfheal.actor()
@@ -98,7 +98,7 @@ BEGIN
     END LOOP;
     status := request.status;
     result := CASE WHEN status = 'accepted' THEN request.result END;
-    reason := coalesce(request.reason, CASE WHEN status = 'accepted' AND result IS NULL
+    reason := coalesce(request.reason, CASE WHEN status = 'accepted' AND result IS NULL AND request.kind <> 'drift'
                                             THEN 'its result has expired' END);
 END
 $$;

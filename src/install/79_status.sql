@@ -4,6 +4,10 @@ CREATE FUNCTION selfheal.webhook_problem() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'selfheal_webhook_problem';
 COMMENT ON FUNCTION selfheal.webhook_problem IS 'Why the file that selfheal.slack_webhook_file names is of no use, or null.';
 
+CREATE FUNCTION selfheal.key_file_problem(path text) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'selfheal_key_file_problem';
+COMMENT ON FUNCTION selfheal.key_file_problem IS 'Why a model''s key file is of no use, or null.';
+
 CREATE FUNCTION selfheal.worker_problems() RETURNS SETOF text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT problem FROM selfheal.worker_state() AS w, unnest(ARRAY[
@@ -75,6 +79,9 @@ BEGIN
         SELECT selfheal.table_problems()
         UNION ALL
         SELECT unnest(models.problems)
+        UNION ALL
+        SELECT 'The key file of model "' || m.name || '" is of no use: ' || selfheal.key_file_problem(m.key_file) || '.'
+        FROM selfheal.models AS m WHERE m.enabled
         UNION ALL
         SELECT coalesce('Alerts cannot reach Slack, as the file in selfheal.slack_webhook_file is of no use: '
                             || selfheal.webhook_problem() || '.',

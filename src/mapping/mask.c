@@ -71,12 +71,33 @@ mask_number(JValue value)
     return jnode_from(jvalue_root(masked));
 }
 
+/* Such as {"type": "object"}: the keys are the sender's own, at every depth, and may be people. */
+static bool
+is_free_form(const Shape *shape)
+{
+    return shape && shape->field_count == 0 && (shape->types & TYPE_OBJECT) && !shape->closed;
+}
+
+/* Where the schema says nothing, one key that is data shows what its neighbours are. */
+static bool
+has_data_key(JValue object)
+{
+    JValue key;
+    JValue member;
+
+    for (JCursor cursor = jcursor_open(object); jcursor_next_member(&cursor, &key, &member);)
+        if (key_is_data(key))
+            return true;
+    return false;
+}
+
 static JNode *mask_value(const Shape *shape, JValue value, const List *prefixes);
 
 static JNode *
 mask_object(const Shape *shape, JValue object, const List *prefixes)
 {
     JNode *masked = jnode_object();
+    bool is_map = shape ? is_free_form(shape) : has_data_key(object);
     bool data_shown = false;
     int strays = 0;
     JValue key;
@@ -89,7 +110,9 @@ mask_object(const Shape *shape, JValue object, const List *prefixes)
         CHECK_FOR_INTERRUPTS();
         if (field < 0) {
             inner = shape ? shape_of_map_entry(shape, key) : NULL;
-            if (inner || key_is_data(key) || reads_as_instruction(key)) {
+            if (!inner && is_map)
+                inner = shape;
+            if (inner || is_map || key_is_data(key) || reads_as_instruction(key)) {
                 if (data_shown)
                     continue;
                 data_shown = true;
