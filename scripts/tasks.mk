@@ -28,6 +28,11 @@ bench:
 	@$(BUILD)
 	@$(VENV) python -m bench $(ARGS)
 
+drill:
+	@scripts/setup test
+	@$(BUILD)
+	@$(VENV) python -m drill $(ARGS)
+
 test-model:
 	@scripts/setup test
 	@$(BUILD)
@@ -45,7 +50,7 @@ pytest: all
 psql: all
 	@$(HARNESS) psql $(ARGS)
 
-.PHONY: setup demo test test-all test-model bench regress isolation pytest psql
+.PHONY: setup demo test test-all test-model bench drill regress isolation pytest psql
 
 C_FILES = $(shell find src test -name '*.[ch]')
 LINTS = lint-format lint-warnings lint-tidy lint-python lint-shell lint-sql

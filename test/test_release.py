@@ -172,7 +172,8 @@ def test_without_a_worker_heal_wait_commits_each_batch(plain_db):
 
 def test_collectors_share_no_row_and_do_not_wait(db):
     prepare(db)
-    db.execute("""SELECT heal_repair('{"x1": "a"}', 's', n::text) FROM generate_series(1, 5000) n""")
+    repair = "SELECT heal_repair(%s, 's', n::text) FROM generate_series(1, 5000) n"
+    db.execute(repair, [{"x1": "a"}])
     teach(db)
     first = db.another(autocommit=False)
     refs = first.column("SELECT ref FROM heal_collect('s', 10)")

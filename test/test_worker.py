@@ -163,8 +163,9 @@ def test_a_statement_sees_one_set_of_rules(db):
     reader = db.another()
     db.execute("SELECT pg_advisory_lock(2)")
     reader.pgconn.send_query(
-        b"SELECT count(heal_preview(jsonb_build_object('id', length(n || pg_advisory_xact_lock(n)::text),"
-        b" 'amount_cents', 150), 's')) FROM generate_series(1, 3) AS n"
+        b"SELECT count(heal_preview(jsonb_build_object('amount_cents', 150,"
+        b" 'id', length(n || pg_advisory_xact_lock(n)::text)), 's'))"
+        b" FROM generate_series(1, 3) AS n"
     )
     wait_until(lambda: db.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
     db.execute("SELECT heal_add_alias('s', '/amount_cents', '/amount', 'scale:-2')")

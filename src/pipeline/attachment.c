@@ -120,11 +120,20 @@ attachment_stored_value(const Attachment *attachment, Arrival arrival, const Rul
 
 static pg_uuid_t bypassed;
 static SubTransactionId bypassed_in; /* invalid while nothing is bypassed */
+static int bypassed_depth;           /* what the users' own triggers write is still checked */
 
 static void
 end_bypass(XactEvent event pg_attribute_unused(), void *arg pg_attribute_unused())
 {
     bypassed_in = InvalidSubTransactionId;
+}
+
+static int
+trigger_depth(void)
+{
+    LOCAL_FCINFO(no_arguments, 0);
+
+    return DatumGetInt32(pg_trigger_depth(no_arguments));
 }
 
 void
@@ -136,6 +145,7 @@ attachment_bypass(const pg_uuid_t *id)
         RegisterXactCallback(end_bypass, NULL);
     is_registered = true;
     bypassed_in = id != NULL ? GetCurrentSubTransactionId() : InvalidSubTransactionId;
+    bypassed_depth = trigger_depth() + 1;
     if (id != NULL)
         bypassed = *id;
 }
@@ -144,5 +154,6 @@ bool
 attachment_is_bypassed(const Attachment *attachment)
 {
     return bypassed_in != InvalidSubTransactionId && SubTransactionIsActive(bypassed_in) &&
-           memcmp(&bypassed, &attachment->id, sizeof(pg_uuid_t)) == 0;
+           memcmp(&bypassed, &attachment->id, sizeof(pg_uuid_t)) == 0 &&
+           trigger_depth() == bypassed_depth;
 }

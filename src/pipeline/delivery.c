@@ -50,13 +50,16 @@ typedef struct Run {
     Parcel *parcels;
     int count;
     MemoryContext results;
-    const char *refusal; /* our own reason for failing an attempt */
+    bool expects_no_match; /* so that it inserts without looking first */
+    const char *note;      /* why the last attempt failed */
+    bool was_refused;      /* by us, and not by the server */
 } Run;
 
 static void
 refuse(Run *run, const char *refusal)
 {
-    run->refusal = MemoryContextStrdup(run->results, refusal);
+    run->note = MemoryContextStrdup(run->results, refusal);
+    run->was_refused = true;
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg_internal("%s", refusal));
 }
@@ -93,13 +96,21 @@ read_rows(Run *run, RowReader *reader, Work *work)
     AtEOXact_GUC(true, level);
 }
 
-/* Of parcels with one key the last wins. One that is derived again loses its row to that one. */
+static Fate
+fate_of_twin(const Parcel *earlier, const Parcel *later)
+{
+    if (earlier->from->redo_by == NULL)
+        return FATE_SUPERSEDED;
+    return datumIsEqual(earlier->stored, later->stored, false, -1) ? FATE_AS_LEFT : FATE_EDITED;
+}
+
+/* Of parcels that would be written under one key, the last wins. */
 static void
 drop_earlier_twins(const Run *run, Work *work)
 {
     typedef struct Seen {
         int64 key_hash;
-        const ArrayType *key;
+        const Parcel *last;
     } Seen;
 
     HASHCTL control = {
@@ -111,15 +122,16 @@ drop_earlier_twins(const Run *run, Work *work)
         Parcel *parcel = work[i].parcel;
         bool found;
 
-        if (parcel->key == NULL)
+        if (parcel->key == NULL || parcel->fate != FATE_WRITTEN)
             continue;
 
         Seen *seen = hash_search(keys, &work[i].key_hash, HASH_ENTER, &found);
 
         if (!found)
-            seen->key = parcel->key;
-        else if (datumIsEqual(PointerGetDatum(seen->key), PointerGetDatum(parcel->key), false, -1))
-            parcel->fate = parcel->from->redo_by ? FATE_EDITED : FATE_SUPERSEDED;
+            seen->last = parcel;
+        else if (datumIsEqual(PointerGetDatum(seen->last->key), PointerGetDatum(parcel->key), false,
+                              -1))
+            parcel->fate = fate_of_twin(parcel, seen->last);
     }
 }
 
@@ -320,15 +332,19 @@ write_run(void *arg)
     if (reader->missing_column != NULL)
         refuse(run, psprintf("the table no longer has its column \"%s\"", reader->missing_column));
     read_rows(run, reader, work);
-    drop_earlier_twins(run, work);
-    find_matches(run, reader, work);
-    for (int i = 0; i < run->count; i++) {
-        Parcel *parcel = work[i].parcel;
-
-        if (parcel->fate == FATE_WRITTEN && parcel->from->redo_by != NULL)
-            parcel->fate = fate_of_redo(run, &work[i]);
-        else if (work[i].match_count > 0)
-            parcel->fate = fate_over_match(run, &work[i]);
+    if (run->parcels->from->redo_by != NULL) {
+        /* Of records with one key, the row may have come from any. */
+        find_matches(run, reader, work);
+        for (int i = 0; i < run->count; i++)
+            work[i].parcel->fate = fate_of_redo(run, &work[i]);
+        drop_earlier_twins(run, work);
+    } else {
+        drop_earlier_twins(run, work);
+        if (!run->expects_no_match)
+            find_matches(run, reader, work);
+        for (int i = 0; i < run->count; i++)
+            if (work[i].match_count > 0)
+                work[i].parcel->fate = fate_over_match(run, &work[i]);
     }
     write_rows(run, reader, work);
     role_leave(previous);
@@ -341,15 +357,38 @@ attempt_run(Run *run, Failure *failure)
         AllocSetContextCreate(run->results, "selfheal delivery", ALLOCSET_DEFAULT_SIZES);
 
     MemoryContextSwitchTo(scratch);
-    run->refusal = NULL;
+    run->was_refused = false;
 
     bool succeeded = attempt_work(write_run, run, failure);
 
     MemoryContextSwitchTo(run->results);
-    if (!succeeded && failure->constraint != NULL)
-        failure->constraint = pstrdup(failure->constraint);
+    if (!succeeded && !run->was_refused)
+        run->note = failure_describe(failure);
     MemoryContextDelete(scratch);
     return succeeded;
+}
+
+/* No key had a row on arrival, and if one has now, nothing comes between it and the unique index.
+ */
+static bool
+index_would_tell(const Run *run)
+{
+    const Target *target = run->target;
+
+    for (int i = 0; i < run->count; i++)
+        if (run->parcels[i].row->prior_hash != 0)
+            return false;
+    return target->key_is_unique && target->table->rd_rel->relkind == RELKIND_RELATION &&
+           target->table->rd_rules == NULL && !has_other_before_trigger(target);
+}
+
+static bool
+inserts_unseen(Run run)
+{
+    Failure failure;
+
+    run.expects_no_match = true;
+    return index_would_tell(&run) && attempt_run(&run, &failure);
 }
 
 static int
@@ -359,14 +398,15 @@ deliver_run(Run run, bool may_try_again)
 
     if (attempt_run(&run, &failure))
         return run.count;
-    if (failure_is_passing(&failure) && run.revision != 0)
+    if (run.revision == 0)
+        failure_raise_if_passing(&failure);
+    if (failure_is_passing(&failure))
         return 0;
     if (run.count == 1) {
         /* A load may have changed the table between our look and our write. */
-        if (may_try_again && (run.refusal != NULL || failure.sqlstate == ERRCODE_UNIQUE_VIOLATION))
+        if (may_try_again && (run.was_refused || failure.sqlstate == ERRCODE_UNIQUE_VIOLATION))
             return deliver_run(run, false);
-        run.parcels->fate =
-            blocked(run.parcels, run.refusal ? run.refusal : failure_describe(&failure));
+        run.parcels->fate = blocked(run.parcels, run.note);
         return 1;
     }
 
@@ -420,7 +460,7 @@ deliver(const Target *target, Parcel *parcels, int count, int64 revision)
         while (done + run.count < count && share_a_run(run.parcels, run.parcels + run.count))
             run.count++;
 
-        int delivered = deliver_run(run, true);
+        int delivered = inserts_unseen(run) ? run.count : deliver_run(run, true);
 
         done += delivered;
         if (delivered < run.count)

@@ -36,5 +36,6 @@ typedef struct Parcel {
 /*
  * Delivers parcels in order, and returns how many it dealt with. With a revision, as in release,
  * it stops where another transaction is in the way, or when failures have taken long.
+ * Without one it deals with all, or raises.
  */
 extern int deliver(const Target *target, Parcel *parcels, int count, int64 revision);

@@ -15,12 +15,24 @@ concerns_everything(int sqlstate)
            category == ERRCODE_SYSTEM_ERROR;
 }
 
+Failure
+failure_catch(MemoryContext context)
+{
+    MemoryContextSwitchTo(context);
+
+    ErrorData *error = CopyErrorData();
+
+    FlushErrorState();
+    return (Failure){error->sqlerrcode, error->constraint_name, error->column_name,
+                     error->message_id};
+}
+
 bool
 attempt_work(void (*work)(void *), void *arg, Failure *failure)
 {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile error = NULL;
+    volatile bool succeeded = true;
 
     BeginInternalSubTransaction(NULL);
     MemoryContextSwitchTo(context);
@@ -32,21 +44,30 @@ attempt_work(void (*work)(void *), void *arg, Failure *failure)
     PG_CATCH();
     {
         MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
+
+        ErrorData *grave = concerns_everything(geterrcode()) ? CopyErrorData() : NULL;
+
+        succeeded = false;
+        *failure = failure_catch(context);
         RollbackAndReleaseCurrentSubTransaction();
+        if (grave != NULL)
+            ReThrowError(grave);
     }
     PG_END_TRY();
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = owner;
-    if (error == NULL)
-        return true;
-    if (concerns_everything(error->sqlerrcode))
-        ReThrowError(error);
-    failure->sqlstate = error->sqlerrcode;
-    failure->constraint = error->constraint_name ? pstrdup(error->constraint_name) : NULL;
-    FreeErrorData(error);
-    return false;
+    return succeeded;
+}
+
+char *
+attempt(void (*work)(void *), void *arg)
+{
+    Failure failure;
+
+    if (attempt_work(work, arg, &failure))
+        return NULL;
+    failure_raise_if_passing(&failure);
+    return failure_explain(failure);
 }
 
 bool
@@ -57,12 +78,31 @@ failure_is_passing(const Failure *failure)
            failure->sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
 }
 
+void
+failure_raise_if_passing(const Failure *failure)
+{
+    if (failure_is_passing(failure))
+        ereport(ERROR, errcode(failure->sqlstate), errmsg("another transaction is in the way"),
+                errhint("Try again."));
+}
+
 char *
 failure_describe(const Failure *failure)
 {
     const char *code = unpack_sql_state(failure->sqlstate);
 
-    return failure->constraint
-               ? psprintf("SQLSTATE %s, constraint \"%s\"", code, failure->constraint)
-               : psprintf("SQLSTATE %s", code);
+    if (failure->constraint != NULL)
+        return psprintf("SQLSTATE %s, constraint \"%s\"", code, failure->constraint);
+    if (failure->column != NULL)
+        return psprintf("SQLSTATE %s, column \"%s\"", code, failure->column);
+    return psprintf("SQLSTATE %s", code);
+}
+
+char *
+failure_explain(Failure failure)
+{
+    bool has_format = failure.format != NULL && strcmp(failure.format, "%s") != 0;
+
+    return psprintf("SQLSTATE %s (%s)", unpack_sql_state(failure.sqlstate),
+                    has_format ? failure.format : "raised by a function");
 }

@@ -26,6 +26,7 @@ struct History {
 
 typedef struct Originals {
     int64 batch_id;
+    bool is_spared;
     int count;
     Datum *payloads;
     Datum *raw_texts;
@@ -75,11 +76,13 @@ read_groups(History *history)
         ids[i] = sql_int(entries, i, ENTRY_GROUP_ID);
 
     SqlRows rows = sql_run(
-        "WITH a AS MATERIALIZED (SELECT attachment, relation FROM selfheal.attachments) "
+        "WITH a AS MATERIALIZED (SELECT attachment, relation FROM selfheal.attachments), "
+        "wanted AS (SELECT id, array_agg(n::int) AS positions "
+        "           FROM unnest($1) WITH ORDINALITY AS u (id, n) GROUP BY id) "
         "SELECT " PROVENANCE_COLUMNS ", g.id, " SCHEMA_REF_COLUMN ", "
         "  g.schema_id || '@' || g.schema_version, g.changes, g.outcome = 'kept', "
-        "  g.symptoms IS NOT NULL, a.relation, array_positions($1, g.id) "
-        "FROM selfheal.record_group AS g LEFT JOIN a USING (attachment) WHERE g.id = ANY ($1)",
+        "  g.symptoms IS NOT NULL, a.relation, wanted.positions "
+        "FROM wanted JOIN selfheal.record_group AS g USING (id) LEFT JOIN a USING (attachment)",
         arg_ints(ids, entries.count));
 
     history->groups = palloc0(sizeof(PastGroup *) * entries.count);
@@ -124,7 +127,8 @@ array_items(Datum array, Oid type, int *count)
 static Originals
 read_originals(int64 batch_id, Size *bytes)
 {
-    SqlRows rows = sql_run("SELECT payloads, raw_texts FROM selfheal.original_batch WHERE id = $1",
+    SqlRows rows = sql_run("SELECT payloads, raw_texts, spared_by <> '{}' "
+                           "FROM selfheal.original_batch WHERE id = $1",
                            arg_int(batch_id));
     Originals originals = {.batch_id = batch_id};
     int text_count;
@@ -133,6 +137,7 @@ read_originals(int64 batch_id, Size *bytes)
         return originals;
     *bytes += VARSIZE(DatumGetPointer(sql_datum(rows, 0, 0))) +
               VARSIZE(DatumGetPointer(sql_datum(rows, 0, 1)));
+    originals.is_spared = sql_bool(rows, 0, 2);
     originals.payloads = array_items(sql_datum(rows, 0, 0), JSONBOID, &originals.count);
     originals.raw_texts = array_items(sql_datum(rows, 0, 1), TEXTOID, &text_count);
     originals.count = Min(originals.count, text_count);
@@ -174,6 +179,9 @@ next_page(History *history)
 
         record->id = sql_int(entries, row, ENTRY_ID);
         record->group = group;
+        /* Retention lets a spared batch go only once its records have moved out of it. */
+        if (!originals.is_spared)
+            record->place = (OriginalPlace){batch_id, (int) slot + 1};
         record->ref = (text *) DatumGetPointer(sql_datum(entries, row, ENTRY_REF));
         record->row_key = (ArrayType *) DatumGetPointer(sql_datum(entries, row, ENTRY_ROW_KEY));
         if (slot >= 0 && slot < originals.count)

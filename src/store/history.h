@@ -22,6 +22,7 @@ typedef struct PastRecord {
     const text *ref;
     const ArrayType *row_key;
     Arrival original; /* neither is set once it has expired or been erased */
+    OriginalPlace place;
 } PastRecord;
 
 typedef struct History History;

@@ -132,8 +132,8 @@ spare_batch(OpenBatch *batch, const Group *group)
     }
 }
 
-static void
-add_entry(Journal *journal, const Record *record, int64 id, const Group *group)
+static OriginalPlace
+add_original(Journal *journal, const Record *record, int64 id, const Group *group)
 {
     OpenBatch *batch = &group->section->batches[group->spared_count > 0];
     Original *original = palloc(sizeof(Original));
@@ -144,12 +144,20 @@ add_entry(Journal *journal, const Record *record, int64 id, const Group *group)
                            keep(journal, record->arrival.raw_text)};
     batch->originals = lappend(batch->originals, original);
     spare_batch(batch, group);
+    return (OriginalPlace){batch->id, list_length(batch->originals)};
+}
 
+static void
+add_entry(Journal *journal, const Record *record, int64 id, const Group *group)
+{
+    OriginalPlace place = record->place.batch_id != 0 && group->spared_count == 0
+                              ? record->place
+                              : add_original(journal, record, id, group);
     SqlArg values[] = {
         arg_int(id),
         arg_int(group->id),
-        arg_int(batch->id),
-        {INT4OID, Int32GetDatum(list_length(batch->originals)), false},
+        arg_int(place.batch_id),
+        {INT4OID, Int32GetDatum(place.slot), false},
         arg_pointer(TEXTOID, keep(journal, record->ref)),
         arg_pointer(TEXTARRAYOID, keep(journal, record->row.row_key)),
     };

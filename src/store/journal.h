@@ -54,12 +54,18 @@ typedef struct RowFacts {
     const char *note;
 } RowFacts;
 
+typedef struct OriginalPlace {
+    int64 batch_id; /* 0 to have the original stored */
+    int slot;
+} OriginalPlace;
+
 typedef struct Record {
     int64 id;            /* 0 for a new record; else the caller has deleted its old row */
     const char *outcome; /* a literal from record_group.outcome; "held" goes to held_record */
     const Provenance *provenance;
     Contract *contract;
     Arrival arrival;
+    OriginalPlace place;
     const Ruling *ruling;
     const text *ref;
     RowFacts row;

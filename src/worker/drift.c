@@ -7,12 +7,12 @@
 #include "mapping/apply.h"
 #include "mapping/path.h"
 #include "pipeline/controller.h"
+#include "store/attempt.h"
 #include "store/drifts.h"
 #include "store/registry.h"
 #include "store/signal.h"
 #include "worker/drift.h"
 #include "worker/dry_run.h"
-#include "worker/steps.h"
 
 #define MAX_SAMPLES 150
 #define MAX_SAMPLE_BYTES ((Size) 32 * 1024 * 1024)

@@ -4,6 +4,7 @@
 #include "utils/timestamp.h"
 
 #include "pipeline/controller.h"
+#include "store/attempt.h"
 #include "store/drifts.h"
 #include "store/registry.h"
 #include "store/signal.h"

@@ -9,11 +9,11 @@
 #include "utils/hsearch.h"
 
 #include "stated_limits.h"
+#include "store/attempt.h"
 #include "store/drifts.h"
 #include "store/registry.h"
 #include "worker/dry_run.h"
 #include "worker/grouping.h"
-#include "worker/steps.h"
 
 #define MAX_SYMPTOMS_PER_DRIFT 500
 

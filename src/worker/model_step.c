@@ -5,6 +5,7 @@
 #include "compat.h"
 
 #include "gateway/exchange.h"
+#include "store/attempt.h"
 #include "store/drifts.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"

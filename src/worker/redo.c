@@ -231,6 +231,7 @@ log_again(const RedoPage *page, Journal *journal, const Redo *redo)
                      .provenance = &from,
                      .contract = redo->contract,
                      .arrival = past->original,
+                     .place = past->place,
                      .ruling = &redo->ruling,
                      .ref = past->ref,
                      .row.row_key = redo->parcel ? redo->parcel->key : past->row_key};

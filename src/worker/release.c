@@ -15,7 +15,7 @@
 #include "worker/release.h"
 #include "worker/retrial.h"
 
-#define ROWS_PER_BATCH 1000
+#define ROWS_PER_BATCH 4000
 /* Far below deadlock_timeout, so that release gives way before a load could be cancelled. */
 #define LOCK_PATIENCE "25ms"
 #define RETRY_MILLISECONDS 250

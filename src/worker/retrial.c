@@ -59,10 +59,7 @@ hearing_open(HeldBatch *batch, const char *schema_ref)
     }
     /* A business check may raise for one payload. Judging writes nothing, so the others stand. */
     while (!attempt_work(judge_the_rest, &docket, &failure)) {
-        if (failure_is_passing(&failure))
-            ereport(ERROR, errcode(failure.sqlstate),
-                    errmsg("another transaction is in the way of a business check"),
-                    errhint("Try again."));
+        failure_raise_if_passing(&failure);
         docket.retrials[docket.next++].trouble =
             psprintf("judging it failed with %s", failure_describe(&failure));
     }

@@ -16,10 +16,6 @@
 extern void worker_begin(const char *activity);
 extern void worker_commit(void);
 
-/* Within a subtransaction: NULL, or what work() raised, described without values and rolled back.
- */
-extern char *attempt(void (*work)(void *arg), void *arg);
-
 extern TimestampTz drift_step(void);
 extern TimestampTz model_step(void);
 extern TimestampTz alert_step(void);

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "store/attempt.h"
 #include "store/signal.h"
 #include "store/sql.h"
 #include "store/upkeep.h"
@@ -79,51 +80,6 @@ worker_commit(void)
     pgstat_report_stat(false);
 }
 
-/* The message's format string says what went wrong, and unlike the message has no values. */
-static char *
-take_error(MemoryContext context)
-{
-    MemoryContextSwitchTo(context);
-
-    ErrorData *error = CopyErrorData();
-
-    FlushErrorState();
-    return psprintf("SQLSTATE %s (%s)", unpack_sql_state(error->sqlerrcode),
-                    error->message_id && strcmp(error->message_id, "%s") != 0
-                        ? error->message_id
-                        : "raised by a function");
-}
-
-char *
-attempt(void (*work)(void *arg), void *arg)
-{
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    char *volatile problem = NULL;
-
-    BeginInternalSubTransaction(NULL);
-    MemoryContextSwitchTo(context);
-    PG_TRY();
-    {
-        work(arg);
-        ReleaseCurrentSubTransaction();
-    }
-    PG_CATCH();
-    {
-        int category = ERRCODE_TO_CATEGORY(geterrcode());
-
-        /* These say nothing about the work itself. */
-        if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK)
-            PG_RE_THROW();
-        problem = take_error(context);
-        RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(context);
-    CurrentResourceOwner = owner;
-    return problem;
-}
-
 static void
 publish_error(const char *error)
 {
@@ -159,7 +115,7 @@ may_begin(bool woken)
     PG_CATCH();
     {
         /* The steps will meet the same error, and report it. */
-        take_error(step_context);
+        failure_catch(step_context);
         AbortOutOfAnyTransaction();
     }
     PG_END_TRY();
@@ -179,7 +135,8 @@ run_step(Step *step)
     }
     PG_CATCH();
     {
-        char *problem = psprintf("%s: %s", step->name, take_error(step_context));
+        char *problem =
+            psprintf("%s: %s", step->name, failure_explain(failure_catch(step_context)));
 
         AbortOutOfAnyTransaction();
         pgstat_report_activity(STATE_IDLE, NULL);
