@@ -1,4 +1,7 @@
-"""Compares the validator with the jsonschema package, on seeded random schemas and documents."""
+"""Compares the validator with the jsonschema package, on seeded random schemas and documents.
+
+SELFHEAL_ROUNDS multiplies the number of cases, and SELFHEAL_SEED picks other ones.
+"""
 
 import copy
 import json
@@ -9,6 +12,7 @@ import jsonschema
 import pytest
 
 ROUNDS = int(os.environ.get("SELFHEAL_ROUNDS", "1"))
+SEED = 10000 * int(os.environ.get("SELFHEAL_SEED", "0"))
 
 KEYS = [
     "a",
@@ -123,6 +127,13 @@ class SchemaMaker:
         def several():
             return [rng.choice([beside, beside, variant])() for _ in range(rng.randint(1, 4))]
 
+        def condition_on_a_key():
+            listed = [rng.choice([*STRINGS[:3], 1, None, True, {}]) for _ in range(2)]
+            key = rng.choice(["kind", "kind", "a"])
+            tag = rng.choice([{"const": listed[0]}, {"enum": listed}])
+            condition = {"properties": {key: tag}, "required": [key][: rng.randrange(2)]}
+            return {"if": condition, rng.choice(["then", "else"]): rng.choice([beside, variant])()}
+
         tuple_keyword, rest_keyword = (
             ("prefixItems", "items") if self.draft == 2020 else ("items", "additionalItems")
         )
@@ -148,6 +159,8 @@ class SchemaMaker:
             (4, lambda: {"oneOf": several()}),
             (4, lambda: {"not": beside()}),
             (7, lambda: {"if": beside(), rng.choice(["then", "else"]): beside()}),
+            (7, condition_on_a_key),
+            (7, lambda: {"allOf": [condition_on_a_key() for _ in range(rng.randint(1, 3))]}),
             # The other validator's 2019-09 versions of these two have known gaps.
             (2020, lambda: {"unevaluatedProperties": child()}),
             (2020, lambda: {"unevaluatedItems": child()}),
@@ -175,7 +188,7 @@ def assert_same_verdicts(db, name, schema, documents):
 
 @pytest.mark.parametrize("draft", DRAFTS)
 def test_generated_schemas(db, draft):
-    rng = random.Random(draft)
+    rng = random.Random(SEED + draft)
     schemas, documents_each, valid = 150 * ROUNDS, 40, 0
     for number in range(schemas):
         documents = [random_value(rng) for _ in range(documents_each)]
@@ -186,7 +199,7 @@ def test_generated_schemas(db, draft):
 
 
 def test_no_generated_schema_breaks_itself(db):
-    rng = random.Random(5)
+    rng = random.Random(SEED + 5)
     for number in range(200 * ROUNDS):
         name, schema = f"s{number}", SchemaMaker(rng, 2020).document()
         db.execute("SELECT heal_register(%s, %s)", [name, schema])
@@ -217,13 +230,13 @@ def mutated(rng, document):
 
 
 def test_mutated_incident(db, incident):
-    rng = random.Random(1)
+    rng = random.Random(SEED + 1)
     documents = [mutated(rng, incident.valid) for _ in range(300 * ROUNDS)]
     assert 0 < assert_same_verdicts(db, "pos", incident.schema, documents) < len(documents)
 
 
 def test_mutated_corpus(db, shared):
-    rng = random.Random(2)
+    rng = random.Random(SEED + 2)
     for path in sorted((shared / "validation-corpus").glob("*/schema.json")):
         lines = (path.parent / "instances.jsonl").read_text().rstrip("\n").split("\n")
         # The other validator tries every branch, and can need seconds for one long document.

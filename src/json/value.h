@@ -179,16 +179,21 @@ jvalue_member(JValue object, JValue key)
     uint32 low = 0;
     uint32 high = cursor.count;
 
-    while (low < high) {
+    while (high - low > JB_OFFSET_STRIDE) {
         uint32 middle = low + (high - low) / 2;
-        int order = jkey_compare(jcursor_entry(&cursor, middle), key);
 
-        if (order == 0)
-            return jcursor_entry(&cursor, cursor.count + middle);
-        if (order < 0)
-            low = middle + 1;
+        if (jkey_compare(jcursor_entry(&cursor, middle), key) <= 0)
+            low = middle;
         else
             high = middle;
+    }
+    /* Finding where one key starts takes as long as passing a stride of them. */
+    for (uint32 start = jentry_start(cursor.keys, low); low < high; low++) {
+        uint32 end = jentry_end(cursor.keys[low], start);
+
+        if (jkey_compare(jvalue_string(cursor.base + start, end - start), key) == 0)
+            return jcursor_entry(&cursor, cursor.count + low);
+        start = end;
     }
     return JVALUE_ABSENT;
 }

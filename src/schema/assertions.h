@@ -33,6 +33,9 @@ string_failures(Schema *schema, const SchemaNode *node, JValue string, KeywordSe
 
     if (possible & node->keywords & KEYWORD_BIT(KW_ENUM))
         failures |= failure_if(name_table_find(&node->enumeration->strings, string) < 0, KW_ENUM);
+    if (possible & node->keywords & KEYWORD_BIT(KW_CONST))
+        failures |= failure_if(
+            node->constant.type != J_STRING || jkey_compare(node->constant, string) != 0, KW_CONST);
     if (possible & node->keywords & KEYWORD_BIT(KW_PATTERN))
         failures |= failure_if(!run_pattern(schema, node->pattern, string), KW_PATTERN);
     if ((possible & KEYWORD_BIT(KW_FORMAT)) && node->format != NULL)
@@ -40,8 +43,7 @@ string_failures(Schema *schema, const SchemaNode *node, JValue string, KeywordSe
     return failures;
 }
 
-/* `past` is the result of the comparison that breaks the bound, and 0 does too if it is exclusive.
- */
+/* `past` is the result of a comparison that breaks the bound; 0 breaks an exclusive one too. */
 static pg_attribute_always_inline KeywordSet
 bound_failure(const SchemaNode *node, Decimal number, Keyword bound, int past, KeywordSet possible)
 {
@@ -99,8 +101,8 @@ value_failures(Schema *schema, const SchemaNode *node, JValue value)
                               : failure_if(!(node->types & type_bits_of(value.type)), KW_TYPE);
 
     if (value.type == J_STRING)
-        failures |= string_failures(schema, node, value, ALL_BITS);
-    else if (node->enumeration != NULL)
+        return failures | string_failures(schema, node, value, ALL_BITS);
+    if (node->enumeration != NULL)
         failures |= failure_if(!value_set_contains(&node->enumeration->values, value), KW_ENUM);
     if (node_has(node, KW_CONST))
         failures |= failure_if(!jvalue_equal(node->constant, value), KW_CONST);

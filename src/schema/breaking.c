@@ -167,22 +167,28 @@ object_variants(const Shape *shape)
     return list_make1(unconstify(Shape *, shape));
 }
 
-static Choice *
-find_same_condition(const Shape *shape, const Choice *wanted)
+static bool
+asks_the_same(const Choice *a, const Choice *b)
 {
+    if (choice_is_union(a) || (a->condition == NULL) != (b->condition == NULL))
+        return false;
+    return a->condition != NULL ? jvalue_equal(a->condition->place.value, b->condition->place.value)
+                                : jvalue_equal(a->key, b->key);
+}
+
+/* The shape with this answer to the question, wherever it is asked. */
+static const Shape *
+answered(const Shape *shape, const Choice *question, int branch)
+{
+    const View *view = view_behind(shape);
+    List *nodes = list_make1(view->node);
     ListCell *cell;
 
-    foreach (cell, view_behind(shape)->open) {
-        Choice *choice = lfirst(cell);
-
-        if (!choice_is_union(choice) &&
-            (choice->condition == NULL) == (wanted->condition == NULL) &&
-            (choice->condition != NULL
-                 ? jvalue_equal(choice->condition->place.value, wanted->condition->place.value)
-                 : jvalue_equal(choice->key, wanted->key)))
-            return choice;
-    }
-    return NULL;
+    CHECK_FOR_INTERRUPTS();
+    foreach (cell, view->open)
+        if (asks_the_same(lfirst(cell), question))
+            nodes = add_settlement(view->schema, nodes, lfirst(cell), branch);
+    return &view_of(view->schema, node_for_all(view->schema, nodes))->shape;
 }
 
 /* What a new condition brings is compared with what held without it. */
@@ -191,16 +197,10 @@ compare_conditions(Comparison *comparison, Pair pair, const char *path)
 {
     ListCell *cell;
 
-    foreach (cell, view_behind(pair.next)->open) {
-        if (choice_is_union(lfirst(cell)))
-            continue;
-
-        Choice *same = find_same_condition(pair.previous, lfirst(cell));
-
-        for (int branch = 0; branch < 2; branch++)
-            enqueue(comparison, same != NULL ? settled(pair.previous, same, branch) : pair.previous,
-                    settled(pair.next, lfirst(cell), branch), path, MAX_UNIONS_SPLIT);
-    }
+    foreach (cell, view_behind(pair.next)->open)
+        for (int branch = 0; branch < 2 && !choice_is_union(lfirst(cell)); branch++)
+            enqueue(comparison, answered(pair.previous, lfirst(cell), branch),
+                    answered(pair.next, lfirst(cell), branch), path, MAX_UNIONS_SPLIT);
 }
 
 static bool

@@ -125,22 +125,22 @@ node_for_any(Schema *schema, List *nodes)
 }
 
 static List *
-add_parts(Schema *schema, List *parts, SchemaNode *node)
+add_parts(Schema *schema, List *parts, SchemaNode *node, uint64 walk)
 {
     ListCell *cell;
 
-    if (list_member_ptr(parts, node))
+    if (!node_is_new_to_walk(node_ready(schema, node), walk))
         return parts;
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
-    parts = lappend(parts, node_ready(schema, node));
+    parts = lappend(parts, node);
     foreach (cell, node->all_of)
-        parts = add_parts(schema, parts, lfirst(cell));
+        parts = add_parts(schema, parts, lfirst(cell), walk);
     return parts;
 }
 
 List *
 node_parts(Schema *schema, SchemaNode *node)
 {
-    return add_parts(schema, NIL, node);
+    return add_parts(schema, NIL, node, ++schema->step_count);
 }

@@ -400,6 +400,10 @@ read_keywords(Compiler *compiler)
     keywords_read(place.value, dialect, &compiler->keywords);
     if (dialect.draft <= DRAFT_7 && has(compiler, KW_REF))
         compiler->keywords.present &= KEYWORD_RANGE(0, KW_DESCRIPTION);
+    /* Generators write null for a missing text. */
+    for (Keyword keyword = KW_TITLE; keyword <= KW_DESCRIPTION; keyword++)
+        if (value_of(compiler, keyword).type == J_NULL)
+            compiler->keywords.present &= ~KEYWORD_BIT(keyword);
     for (KeywordSet rest = compiler->keywords.present; rest != 0; rest &= rest - 1) {
         Keyword keyword = __builtin_ctzll(rest);
         const char *complaint =
@@ -446,6 +450,23 @@ node_applying(Schema *schema, List *all_of, List *any_of)
     node->all_of = all_of;
     if (any_of != NIL)
         add_choice(node, KW_ANY_OF, any_of);
+    node_finish(node);
+    return node;
+}
+
+SchemaNode *
+node_like(Schema *schema, const SchemaNode *other, List *all_of, List *choices)
+{
+    SchemaNode *node = node_create(schema);
+
+    node->types = other->types;
+    node->keywords = other->keywords;
+    node->constant = other->constant;
+    node->enumeration = other->enumeration;
+    node->object = other->object;
+    node->negated = other->negated;
+    node->all_of = all_of;
+    node->choices = choices;
     node_finish(node);
     return node;
 }

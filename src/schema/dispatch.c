@@ -7,6 +7,9 @@
 /* How many of an object's enumerated keys are considered as its discriminator. */
 #define MAX_TAGS 16
 
+/* Merging lists of nodes is quadratic. Past this many, a union counts as listing no values. */
+#define MAX_LISTERS 1000
+
 /* A key whose value, if it is there, is listed by one of these nodes. */
 typedef struct Tag {
     JValue key;
@@ -32,12 +35,10 @@ bit_of(JValue value)
     return UINT64CONST(1) << (hash & 63);
 }
 
-static ValueSet
-listed_values(SchemaNode *lister)
+static bool
+can_merge(const List *listers, const List *others)
 {
-    if (node_has(lister, KW_CONST))
-        return (ValueSet){.values = &lister->constant, .count = 1};
-    return lister->enumeration->values;
+    return others != NIL && list_length(listers) + list_length(others) <= MAX_LISTERS;
 }
 
 static const Outline *outline_of(Schema *schema, SchemaNode *node);
@@ -54,7 +55,7 @@ outline_union(Schema *schema, Outline *outline, const Choice *choice)
         const Outline *branch = outline_of(schema, lfirst(cell));
 
         types |= branch->types;
-        all_list &= branch->listers != NIL;
+        all_list &= can_merge(listers, branch->listers);
         if (all_list)
             listers = list_concat_unique_ptr(listers, branch->listers);
     }
@@ -76,7 +77,7 @@ outline_of(Schema *schema, SchemaNode *node)
     CHECK_FOR_INTERRUPTS();
     outline->types = node->types;
     if (node->enumeration != NULL || node_has(node, KW_CONST)) {
-        ValueSet listed = listed_values(node);
+        ValueSet listed = node_listed_values(node);
         uint32 types = 0;
 
         for (int i = 0; i < listed.count; i++)
@@ -123,7 +124,7 @@ add_tag(List *tags, JValue key, List *listers)
         return lappend(tags, tag);
     }
     /* Both hold, and a variant's own constant says more than the enum of its base. */
-    if (list_length(listers) == 1 && listed_values(linitial(listers)).count == 1)
+    if (list_length(listers) == 1 && node_listed_values(linitial(listers)).count == 1)
         tag->listers = listers;
     return tags;
 }
@@ -154,7 +155,7 @@ allow_also(Outline *outline, const Outline *other)
         Tag *tag = lfirst(cell);
         const Tag *same = find_tag(other->tags, tag->key);
 
-        if (same != NULL) {
+        if (same != NULL && can_merge(tag->listers, same->listers)) {
             tag->listers = list_concat_unique_ptr(tag->listers, same->listers);
             shared = lappend(shared, tag);
         }
@@ -242,14 +243,14 @@ dispatch_create(Schema *schema, Choice *choice)
 {
     MemoryContext caller = MemoryContextSwitchTo(schema->context);
     Dispatch *dispatch = palloc0(sizeof(Dispatch));
-    uint32 taken = 0;
 
     dispatch->count = list_length(choice->branches);
     dispatch->types = palloc(dispatch->count);
     for (int i = 0; i < dispatch->count; i++) {
         dispatch->types[i] = outline_of(schema, list_nth(choice->branches, i))->types;
-        dispatch->sifts |= (taken & dispatch->types[i] & TYPE_OBJECT) != 0;
-        taken |= dispatch->types[i];
+        for (JType type = 0; type < J_ABSENT; type++)
+            if (dispatch->types[i] & type_bits_of(type))
+                dispatch->of_type[type] = lappend_int(dispatch->of_type[type], i);
     }
     choice->dispatch = dispatch;
     MemoryContextSwitchTo(caller);
@@ -262,7 +263,7 @@ tag_bits(const Tag *tag)
     ListCell *cell;
 
     foreach (cell, tag->listers) {
-        ValueSet listed = listed_values(lfirst(cell));
+        ValueSet listed = node_listed_values(lfirst(cell));
 
         for (int i = 0; i < listed.count; i++)
             bits |= bit_of(listed.values[i]);
@@ -311,66 +312,112 @@ choose_discriminator(const Outline **outlines, int count)
     return best;
 }
 
-static Sieve
-sieve_of(const Outline *outline, JValue discriminator)
+static void
+shortlist_branch(Shortlists *lists, int *string_count, int branch, ValueSet listed)
 {
-    Sieve sieve = {outline->required_keys, outline->possible_keys, ALL_BITS, {0}};
-    const Tag *tag = discriminator.type == J_STRING ? find_tag(outline->tags, discriminator) : NULL;
-    int capacity = 0;
-    ListCell *cell;
+    for (int i = 0; i < listed.count; i++) {
+        if (listed.values[i].type != J_STRING)
+            continue;
+        name_table_add(&lists->by_string, listed.values[i], (*string_count)++);
 
-    if (tag == NULL)
-        return sieve;
-    foreach (cell, tag->listers)
-        capacity += listed_values(lfirst(cell)).count;
-    sieve.tags = tag_bits(tag);
-    sieve.tag_strings = name_table_create(capacity);
-    foreach (cell, tag->listers) {
-        ValueSet listed = listed_values(lfirst(cell));
+        List **listing = &lists->listing[name_table_find(&lists->by_string, listed.values[i])];
 
-        for (int i = 0; i < listed.count; i++)
-            if (listed.values[i].type == J_STRING)
-                name_table_add(&sieve.tag_strings, listed.values[i], 0);
+        if (*listing == NIL || llast_int(*listing) != branch)
+            *listing = lappend_int(*listing, branch);
     }
-    return sieve;
+}
+
+/* `listers` has a list of nodes, which may be NIL, for each of these branches. */
+static Shortlists *
+shortlists_create(const List *branches, const List *listers)
+{
+    Shortlists *lists = palloc0(sizeof(Shortlists));
+    int capacity = 0;
+    int string_count = 0;
+    ListCell *branch, *own, *cell;
+
+    foreach (own, listers)
+        foreach (cell, (List *) lfirst(own))
+            capacity += node_listed_values(lfirst(cell)).count;
+    lists->by_string = name_table_create(capacity);
+    lists->listing = (List **) palloc0(capacity * sizeof(List *));
+    forboth (branch, branches, own, listers) {
+        if (lfirst(own) == NIL)
+            lists->open = lappend_int(lists->open, lfirst_int(branch));
+        foreach (cell, (List *) lfirst(own))
+            shortlist_branch(lists, &string_count, lfirst_int(branch),
+                             node_listed_values(lfirst(cell)));
+    }
+    return lists;
+}
+
+static pg_attribute_always_inline void
+take_shortlist(Candidates *candidates, const Shortlists *lists, JValue string)
+{
+    int index = name_table_find(&lists->by_string, string);
+
+    candidates->branches = index >= 0 ? lists->listing[index] : NIL;
+    candidates->later_branches = lists->open;
+}
+
+void
+candidates_for_string(Candidates *candidates, Schema *schema, Choice *choice, JValue string)
+{
+    Dispatch *dispatch = choice->dispatch;
+
+    if (unlikely(dispatch->by_value == NULL)) {
+        MemoryContext caller = MemoryContextSwitchTo(schema->context);
+        List *listers = NIL;
+        ListCell *cell;
+
+        foreach (cell, dispatch->of_type[J_STRING])
+            listers = lappend(
+                listers, outline_of(schema, list_nth(choice->branches, lfirst_int(cell)))->listers);
+        dispatch->by_value = shortlists_create(dispatch->of_type[J_STRING], listers);
+        list_free(listers);
+        MemoryContextSwitchTo(caller);
+    }
+    take_shortlist(candidates, dispatch->by_value, string);
 }
 
 static pg_noinline void
 create_sieves(Schema *schema, Choice *choice)
 {
-    static const Outline no_object;
     MemoryContext caller = MemoryContextSwitchTo(schema->context);
     Dispatch *dispatch = choice->dispatch;
-    const Outline **outlines = palloc(dispatch->count * sizeof(Outline *));
-    Sieve *sieves = palloc(dispatch->count * sizeof(Sieve));
-    bool useful = false;
+    const List *branches = dispatch->of_type[J_OBJECT];
+    int count = list_length(branches);
+    const Outline **outlines = (const Outline **) palloc(count * sizeof(Outline *));
+    Sieve *sieves = palloc0(dispatch->count * sizeof(Sieve));
+    List *listers = NIL;
 
-    for (int i = 0; i < dispatch->count; i++)
-        outlines[i] = dispatch->types[i] & TYPE_OBJECT
-                          ? outline_with_keys(schema, list_nth(choice->branches, i))
-                          : &no_object;
-    dispatch->discriminator = choose_discriminator(outlines, dispatch->count);
-    dispatch->discriminator_ends = name_ends(dispatch->discriminator);
-    for (int i = 0; i < dispatch->count; i++) {
-        sieves[i] = sieve_of(outlines[i], dispatch->discriminator);
-        useful |=
-            outlines[i] != &no_object && (sieves[i].required_keys != 0 ||
-                                          (sieves[i].possible_keys & sieves[i].tags) != ALL_BITS ||
-                                          sieves[i].tag_strings.slots != NULL);
+    for (int i = 0; i < count; i++)
+        outlines[i] =
+            outline_with_keys(schema, list_nth(choice->branches, list_nth_int(branches, i)));
+    dispatch->discriminator = choose_discriminator(outlines, count);
+    for (int i = 0; i < count; i++) {
+        const Outline *outline = outlines[i];
+        const Tag *tag = dispatch->discriminator.type == J_STRING
+                             ? find_tag(outline->tags, dispatch->discriminator)
+                             : NULL;
+
+        sieves[list_nth_int(branches, i)] =
+            (Sieve){outline->required_keys, outline->possible_keys,
+                    tag != NULL ? tag_bits(tag) : ALL_BITS, tag != NULL};
+        listers = lappend(listers, tag != NULL ? tag->listers : NIL);
+        dispatch->sifts |=
+            outline->required_keys != 0 || outline->possible_keys != ALL_BITS || tag != NULL;
     }
-    dispatch->sifts = useful;
+    dispatch->by_tag = shortlists_create(branches, listers);
     dispatch->sieves = sieves;
+    list_free(listers);
     pfree((void *) outlines);
     MemoryContextSwitchTo(caller);
 }
 
-void
-candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue object)
+static pg_attribute_always_inline uint64
+bits_of_keys(JValue object)
 {
-    if (unlikely(choice->dispatch->sieves == NULL))
-        create_sieves(schema, choice);
-
-    const Dispatch *dispatch = choice->dispatch;
     JCursor cursor = jcursor_open(object);
     uint64 keys = 0;
     uint32 start = 0;
@@ -378,17 +425,31 @@ candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue o
     for (uint32 i = 0; i < cursor.count; i++) {
         uint32 end = jentry_end(cursor.keys[i], start);
         JValue key = jvalue_string(cursor.base + start, end - start);
-        NameEnds ends = key_ends(key);
 
-        keys |= UINT64CONST(1) << (name_hash(key, ends) & 63);
-        if (names_equal(dispatch->discriminator, dispatch->discriminator_ends, key, ends))
-            candidates->tag = jcursor_entry(&cursor, cursor.count + i);
+        keys |= UINT64CONST(1) << (name_hash(key, key_ends(key)) & 63);
         start = end;
     }
-    candidates->sifting = true;
-    candidates->keys = keys;
-    /* Without a discriminator every sieve has all tag bits, so an empty key may pass for one. */
-    candidates->tag_bit = candidates->tag.type == J_ABSENT || jvalue_is_container(candidates->tag)
-                              ? 0
-                              : bit_of(candidates->tag);
+    return keys;
+}
+
+void
+candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JValue object)
+{
+    const Dispatch *dispatch = choice->dispatch;
+
+    if (unlikely(dispatch->sieves == NULL))
+        create_sieves(schema, choice);
+    if (!dispatch->sifts)
+        return;
+    if (dispatch->discriminator.type == J_STRING)
+        candidates->tag = jvalue_member(object, dispatch->discriminator);
+    candidates->tag_bit = 0;
+    if (candidates->tag.type == J_STRING) {
+        take_shortlist(candidates, dispatch->by_tag, candidates->tag);
+        if (list_length(candidates->branches) + list_length(candidates->later_branches) <= 1)
+            return;
+    } else if (candidates->tag.type != J_ABSENT && !jvalue_is_container(candidates->tag))
+        candidates->tag_bit = bit_of(candidates->tag);
+    candidates->sieves = dispatch->sieves;
+    candidates->keys = bits_of_keys(object);
 }

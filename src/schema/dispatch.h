@@ -3,37 +3,49 @@
 
 #include "schema/node.h"
 
-/* What every value that a branch accepts has in common. Keys and tags are hashed to one bit. */
+/* What every object that a branch accepts has in common. Keys and tags are hashed to one bit. */
 typedef struct Sieve {
     uint64 required_keys;
     uint64 possible_keys;
     uint64 tags;
-    NameTable tag_strings; /* the discriminator's strings; no slots if it may be anything */
+    bool lists_tags;
 } Sieve;
+
+/* Branches, by their places in the union, for a string that some of them list. */
+typedef struct Shortlists {
+    NameTable by_string;
+    List **listing; /* for each string, the branches that list it */
+    List *open;     /* those that list no values */
+} Shortlists;
 
 typedef struct Dispatch {
     int count;
     uint8 *types; /* of each branch */
+    List *of_type[J_ABSENT];
+    Shortlists *by_value; /* made when a string first has several branches to choose from */
 
-    Sieve *sieves; /* made when an object first has several branches to choose from */
-    bool sifts;    /* several branches take objects, and their sieves may differ */
+    Sieve *sieves; /* likewise for an object, with the rest */
+    bool sifts;    /* their sieves may rule some out */
     JValue discriminator;
-    NameEnds discriminator_ends;
+    Shortlists *by_tag;
 } Dispatch;
 
 /* Walks the branches that may accept a value. */
 typedef struct Candidates {
-    const Dispatch *dispatch;
+    const List *branches;
+    const List *later_branches;
     int next;
-    uint32 type;
-    bool sifting;
+    const Sieve *sieves; /* NULL when the keys were not looked at */
     uint64 keys;
     uint64 tag_bit;
     JValue tag; /* the value's discriminator, or absent */
 } Candidates;
 
 extern void dispatch_create(Schema *schema, Choice *choice);
-extern void candidates_sift(Candidates *candidates, Schema *schema, Choice *choice, JValue object);
+extern void candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice,
+                                  JValue object);
+extern void candidates_for_string(Candidates *candidates, Schema *schema, Choice *choice,
+                                  JValue string);
 
 static inline const Dispatch *
 dispatch_of(Schema *schema, Choice *choice)
@@ -46,36 +58,39 @@ dispatch_of(Schema *schema, Choice *choice)
 static inline void
 candidates_open(Candidates *candidates, Schema *schema, Choice *choice, JValue value)
 {
-    candidates->dispatch = dispatch_of(schema, choice);
+    candidates->branches = dispatch_of(schema, choice)->of_type[value.type];
+    candidates->later_branches = NIL;
     candidates->next = 0;
-    candidates->type = type_bit_of(value);
-    candidates->sifting = false;
+    candidates->sieves = NULL;
     candidates->tag = JVALUE_ABSENT;
-    if (value.type == J_OBJECT && candidates->dispatch->sifts)
-        candidates_sift(candidates, schema, choice, value);
+    if (value.type == J_OBJECT && list_length(candidates->branches) > 1)
+        candidates_for_object(candidates, schema, choice, value);
+    else if (value.type == J_STRING && list_length(candidates->branches) > 2)
+        candidates_for_string(candidates, schema, choice, value);
+}
+
+static pg_attribute_always_inline bool
+passes_sieve(const Candidates *candidates, const Sieve *sieve)
+{
+    return ((sieve->required_keys & ~candidates->keys) |
+            (candidates->keys & ~sieve->possible_keys) | (candidates->tag_bit & ~sieve->tags)) == 0;
 }
 
 /* The next branch's place in the union, or -1. */
 static pg_attribute_always_inline int
 candidates_next(Candidates *candidates)
 {
-    const Dispatch *dispatch = candidates->dispatch;
+    for (;;) {
+        while (candidates->next < list_length(candidates->branches)) {
+            int branch = list_nth_int(candidates->branches, candidates->next++);
 
-    for (int branch = candidates->next; branch < dispatch->count; branch++) {
-        if (!(dispatch->types[branch] & candidates->type))
-            continue;
-        if (candidates->sifting) {
-            const Sieve *sieve = &dispatch->sieves[branch];
-
-            if (((sieve->required_keys & ~candidates->keys) |
-                 (candidates->keys & ~sieve->possible_keys) |
-                 (candidates->tag_bit & ~sieve->tags)) != 0 ||
-                (candidates->tag.type == J_STRING && sieve->tag_strings.slots != NULL &&
-                 name_table_find(&sieve->tag_strings, candidates->tag) < 0))
-                continue;
+            if (candidates->sieves == NULL || passes_sieve(candidates, &candidates->sieves[branch]))
+                return branch;
         }
-        candidates->next = branch + 1;
-        return branch;
+        if (candidates->later_branches == NIL)
+            return -1;
+        candidates->branches = candidates->later_branches;
+        candidates->later_branches = NIL;
+        candidates->next = 0;
     }
-    return -1;
 }

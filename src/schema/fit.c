@@ -260,7 +260,7 @@ find_accepting_branches(Schema *schema, Choice *choice, JValue value, int *branc
     for (int branch; (branch = candidates_next(&candidates)) >= 0;)
         branches[count++] = branch;
     if (count == 1 && candidates.tag.type == J_STRING &&
-        choice->dispatch->sieves[branches[0]].tag_strings.slots != NULL)
+        choice->dispatch->sieves[branches[0]].lists_tags)
         return 1;
     for (int i = 0; i < count; i++)
         if (node_accepts(schema, list_nth(choice->branches, branches[i]), value))

@@ -9,9 +9,44 @@
 
 #define KEYWORDS_THAT_STAY_APART                                                                   \
     (KEYWORD_RANGE(KW_ENUM, KW_CONST) | KEYWORD_BIT(KW_NOT) | KEYWORD_BIT(KW_PROPERTY_NAMES) |     \
-     KEYWORD_BIT(KW_PATTERN_PROPERTIES) | KEYWORD_BIT(KW_UNEVALUATED_PROPERTIES))
+     KEYWORD_BIT(KW_PATTERN_PROPERTIES))
 
-/* What the parts together ask of a key's value, or of any other key's when it is absent. */
+typedef struct Fusion {
+    Schema *schema;
+    uint64 walk;
+    List *rules; /* of ObjectRules */
+    List *apart; /* nodes that take a pass of their own */
+    List *choices;
+} Fusion;
+
+static void
+gather(Fusion *fusion, SchemaNode *node)
+{
+    ListCell *cell;
+
+    if (!node_is_new_to_walk(node_ready(fusion->schema, node), fusion->walk))
+        return;
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    /* That keyword must see the subschemas beneath it, and no others. */
+    if (node_has(node, KW_UNEVALUATED_PROPERTIES)) {
+        fusion->apart = lappend(fusion->apart, node);
+        return;
+    }
+    if (!(node->types & TYPE_OBJECT) || (node->keywords & KEYWORDS_THAT_STAY_APART) ||
+        (node->object != NULL && list_length(fusion->rules) == MAX_PARTS_FUSED))
+        fusion->apart = lappend(fusion->apart, node->all_of == NIL && node->choices == NIL
+                                                   ? node
+                                                   : node_like(fusion->schema, node, NIL, NIL));
+    else if (node->object != NULL)
+        fusion->rules = lappend(fusion->rules, node->object);
+    fusion->choices = list_concat(fusion->choices, node->choices);
+    foreach (cell, node->all_of)
+        gather(fusion, lfirst(cell));
+}
+
+/* What the parts together ask of a key's value, or of any other key's when it is absent; or NULL.
+ */
 static SchemaNode *
 node_for_key(Schema *schema, const List *parts, JValue key)
 {
@@ -19,11 +54,7 @@ node_for_key(Schema *schema, const List *parts, JValue key)
     ListCell *cell;
 
     foreach (cell, parts) {
-        const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
-
-        if (rules == NULL)
-            continue;
-
+        const ObjectRules *rules = lfirst(cell);
         const Property *property = key.type == J_STRING ? object_property(rules, key) : NULL;
 
         if (property != NULL && property->node != NULL)
@@ -31,20 +62,24 @@ node_for_key(Schema *schema, const List *parts, JValue key)
         else if (rules->additional != NULL)
             nodes = lappend(nodes, rules->additional);
     }
-    return node_for_all(schema, nodes);
+    CHECK_FOR_INTERRUPTS();
+    return nodes != NIL ? node_for_all(schema, nodes) : NULL;
 }
 
 static ObjectRules *
-fuse_rules(Schema *schema, const List *parts, int capacity)
+fuse_rules(Schema *schema, const List *parts)
 {
-    ObjectRules *fused = object_rules_create(capacity);
+    int capacity = 0;
     ListCell *cell;
 
-    foreach (cell, parts) {
-        const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
+    foreach (cell, parts)
+        capacity += ((const ObjectRules *) lfirst(cell))->property_count;
 
-        if (rules == NULL)
-            continue;
+    ObjectRules *fused = object_rules_create(capacity);
+
+    foreach (cell, parts) {
+        const ObjectRules *rules = lfirst(cell);
+
         fused->min_count = Max(fused->min_count, rules->min_count);
         fused->max_count = Min(fused->max_count, rules->max_count);
         fused->required_with = list_concat(fused->required_with, rules->required_with);
@@ -52,41 +87,35 @@ fuse_rules(Schema *schema, const List *parts, int capacity)
             object_rules_add(fused, rules->properties[i].name, rules->properties[i].required);
     }
     object_rules_sort(fused);
+    schema->shortcut_size += capacity;
     for (int i = 0; i < fused->property_count; i++)
         fused->properties[i].node = node_for_key(schema, parts, fused->properties[i].name);
     fused->additional = node_for_key(schema, parts, JVALUE_ABSENT);
-    if (node_accepts_anything(schema, fused->additional))
-        fused->additional = NULL;
     return fused;
 }
 
 SchemaNode *
 node_fuse_for_objects(Schema *schema, SchemaNode *node)
 {
-    List *parts = node_parts(schema, node);
-    int capacity = 0;
-    int with_rules = 0;
-    bool fusible = list_length(parts) <= MAX_PARTS_FUSED;
-    ListCell *cell;
+    if (node->all_of == NIL || node_has(node, KW_UNEVALUATED_PROPERTIES) ||
+        !has_room_for_shortcuts(schema))
+        return node;
 
-    foreach (cell, parts) {
-        const SchemaNode *part = lfirst(cell);
+    MemoryContext caller = MemoryContextSwitchTo(schema->context);
+    Fusion fusion = {.schema = schema, .walk = ++schema->step_count};
 
-        fusible &= (part->types & TYPE_OBJECT) && !(part->keywords & KEYWORDS_THAT_STAY_APART);
-        with_rules += part->object != NULL;
-        capacity += part->object != NULL ? part->object->property_count : 0;
-    }
-    if (fusible && with_rules > 1) {
-        MemoryContext caller = MemoryContextSwitchTo(schema->context);
-
-        node = node_create(schema);
-        node->object = fuse_rules(schema, parts, capacity);
+    gather(&fusion, node);
+    node = node_create(schema);
+    if (fusion.rules != NIL) {
         node->keywords = KEYWORD_BIT(KW_PROPERTIES);
-        foreach (cell, parts)
-            node->choices = list_concat(node->choices, ((SchemaNode *) lfirst(cell))->choices);
-        node_finish(node);
-        MemoryContextSwitchTo(caller);
+        node->object = list_length(fusion.rules) == 1 ? linitial(fusion.rules)
+                                                      : fuse_rules(schema, fusion.rules);
     }
-    list_free(parts);
+    node->all_of = fusion.apart;
+    node->choices = fusion.choices;
+    node_finish(node);
+    schema->shortcut_size += 1 + list_length(fusion.apart) + list_length(fusion.choices);
+    list_free(fusion.rules);
+    MemoryContextSwitchTo(caller);
     return node;
 }

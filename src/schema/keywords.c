@@ -247,7 +247,10 @@ keyword_complaint(Keyword keyword, JValue value, Draft draft)
         return unless(is_schema(value) || every_child(value, J_ARRAY, is_schema),
                       "a schema or an array of schemas");
     case SCHEMAS_BY_KEY:
-        return unless(every_child(value, J_OBJECT, is_schema), "an object of schemas");
+        /* Drafts that do not know $defs let anything stand there. */
+        return unless(every_child(value, J_OBJECT, is_schema) ||
+                          (keyword == KW_DEFS && draft < DRAFT_2019),
+                      "an object of schemas");
     case SCHEMAS_OR_KEY_NAMES_BY_KEY:
         return unless(every_child(value, J_OBJECT, is_schema_or_key_names),
                       "an object of schemas or string arrays");

@@ -36,6 +36,7 @@ typedef struct Property {
     JValue name;
     SchemaNode *node; /* NULL for a key that only `required` names */
     bool required;
+    bool plain; /* its node is known to be the only rule for this key */
 } Property;
 
 typedef struct PatternProperty {
@@ -123,9 +124,11 @@ struct SchemaNode {
     List *all_of; /* the targets of references, then allOf */
     List *choices;
     SchemaNode *negated;
+    struct Variants *variants;
 
     Place place;
     uint32 serial;
+    uint64 last_walk;  /* the serial of the last walk over allOf that passed it */
     uint8 height;      /* of a node that combines others for a shape; 0 for a written one */
     uint8 check_state; /* of schema_check() */
     struct Outline *outline;
@@ -142,6 +145,7 @@ typedef struct Run {
 
 struct Schema {
     Run run;
+    struct KnownString *known_strings;
     SchemaNode *root;
     SchemaNode *anything;
     SchemaNode *nothing;
@@ -155,6 +159,7 @@ struct Schema {
     uint32 node_count;
     uint64 step_count;
     int decision_count;
+    int64 shortcut_size; /* the keys and choices of its fused nodes and variants */
     int scope_count;
     bool checking;
     List *nodes; /* while checking: every node made */
@@ -169,6 +174,9 @@ extern void node_compile(Schema *schema, SchemaNode *node);
 extern SchemaNode *node_shared(Schema *schema, Place place);
 /* A compiled node that applies these and nothing else; the lists become its own. */
 extern SchemaNode *node_applying(Schema *schema, List *all_of, List *any_of);
+
+/* A compiled node for objects alone: the other's own keywords, with these in place of its own. */
+extern SchemaNode *node_like(Schema *schema, const SchemaNode *other, List *all_of, List *choices);
 
 /* Works out the shortcuts that the validator takes, and marks the node compiled. */
 extern void node_finish(SchemaNode *node);
@@ -186,6 +194,11 @@ extern List *node_parts(Schema *schema, SchemaNode *node);
 /* fuse.c: a node that judges objects as this one does, in fewer passes; or this one. */
 extern SchemaNode *node_fuse_for_objects(Schema *schema, SchemaNode *node);
 
+/* variants.c: gives the node its variants, if it has conditions on the value of a key. */
+extern void node_find_variants(Schema *schema, SchemaNode *node);
+/* The node with those conditions decided as for this object, or NULL. Call within a run. */
+extern SchemaNode *node_variant_for(Schema *schema, SchemaNode *node, JValue object);
+
 /* validate.c: the evaluator of a route that is not known yet. */
 extern Outcome evaluate_first(Schema *schema, SchemaNode *node, JValue value);
 
@@ -195,6 +208,23 @@ node_ready(Schema *schema, SchemaNode *node)
     if (unlikely(!node->compiled))
         node_compile(schema, node);
     return node;
+}
+
+/* Fused nodes and variants can multiply. Past this, nodes are evaluated as they were written. */
+static inline bool
+has_room_for_shortcuts(const Schema *schema)
+{
+    return schema->shortcut_size < 200000;
+}
+
+/* Whether a walk, whose serial is a new step_count, meets this compiled node for the first time. */
+static inline bool
+node_is_new_to_walk(SchemaNode *node, uint64 walk)
+{
+    bool is_new = node->last_walk != walk;
+
+    node->last_walk = walk;
+    return is_new;
 }
 
 static inline bool
@@ -214,6 +244,15 @@ static inline JValue
 node_source(const SchemaNode *node, Keyword keyword)
 {
     return jvalue_get(node->place.value, keyword_name(keyword));
+}
+
+/* The values of a node's const, or else of its enum. */
+static inline ValueSet
+node_listed_values(const SchemaNode *node)
+{
+    if (node_has(node, KW_CONST))
+        return (ValueSet){.values = unconstify(JValue *, &node->constant), .count = 1};
+    return node->enumeration->values;
 }
 
 static inline bool

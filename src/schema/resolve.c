@@ -100,13 +100,22 @@ named_slot(Schema *schema, const char *kind, const void *owner, JValue name)
 void
 pointer_append_key(StringInfo pointer, JValue key)
 {
-    appendStringInfoChar(pointer, '/');
+    enlargeStringInfo(pointer, (int) key.length * 2 + 1);
+
+    char *out = pointer->data + pointer->len;
+
+    *out++ = '/';
     for (uint32 i = 0; i < key.length; i++) {
-        if (key.data[i] == '~' || key.data[i] == '/')
-            appendStringInfoString(pointer, key.data[i] == '~' ? "~0" : "~1");
-        else
-            appendStringInfoChar(pointer, key.data[i]);
+        char c = key.data[i];
+
+        if (c == '~' || c == '/') {
+            *out++ = '~';
+            c = c == '~' ? '0' : '1';
+        }
+        *out++ = c;
     }
+    *out = '\0';
+    pointer->len = (int) (out - pointer->data);
 }
 
 /* Nested values are nested ranges of bytes, so an address is enough to find the way again. */

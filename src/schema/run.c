@@ -18,11 +18,18 @@ typedef struct MemoEntry {
     char status;
 } MemoEntry;
 
+static inline uint32
+hash_memo_key(const MemoKey *key)
+{
+    return hash_combine(murmurhash32((uint32) (uintptr_t) key->value.data + (uint32) key->visit),
+                        murmurhash32(key->node->serial));
+}
+
 #define SH_PREFIX memo
 #define SH_ELEMENT_TYPE MemoEntry
 #define SH_KEY_TYPE MemoKey
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) &(key), sizeof(MemoKey))
+#define SH_HASH_KEY(table, key) hash_memo_key(&(key))
 #define SH_EQUAL(table, a, b) (memcmp(&(a), &(b), sizeof(MemoKey)) == 0)
 #define SH_SCOPE static inline
 #define SH_DECLARE

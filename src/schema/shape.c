@@ -178,12 +178,9 @@ shape_of_part(View *view, SchemaNode *node)
                  .title = text_of(node, KW_TITLE),
                  .description = text_of(node, KW_DESCRIPTION)};
 
-    if (node_has(node, KW_CONST)) {
-        own.allowed = &node->constant;
-        own.allowed_count = 1;
-    } else if (node->enumeration != NULL) {
-        own.allowed = node->enumeration->values.values;
-        own.allowed_count = node->enumeration->values.count;
+    if (node_has(node, KW_CONST) || node->enumeration != NULL) {
+        own.allowed = node_listed_values(node).values;
+        own.allowed_count = node_listed_values(node).count;
         own.types = own.allowed_count > 0 ? own.types : 0;
     }
     if (node->object != NULL) {

@@ -13,9 +13,22 @@
 #define PASSED UINT64CONST(1)
 #define STRAYS_BELOW (PASSED << 1)
 #define NAMES_FIELDS (PASSED << 2)
+/* A key is named by `required` alone, which does not make it evaluated. */
+#define NAMES_UNEVALUATED (PASSED << 3)
 /* A bit for each key, set when it is named. The last stands for all the later keys together. */
-#define FIRST_KEY_BIT 3
+#define FIRST_KEY_BIT 4
 #define ALL_KEYS_NAMED (ALL_BITS << FIRST_KEY_BIT)
+
+#define KNOWN_STRINGS 256
+#define KNOWN_STRING_BYTES 32
+
+typedef struct KnownString {
+    const SchemaNode *node;
+    NameEnds ends;
+    uint32 length;
+    bool passed;
+    char text[KNOWN_STRING_BYTES];
+} KnownString;
 
 static pg_attribute_always_inline Outcome
 evaluate(Schema *schema, SchemaNode *node, JValue value)
@@ -53,14 +66,13 @@ child_passes(Schema *schema, SchemaNode *node, JValue child, Outcome *container)
     return outcome != FAILED;
 }
 
-/* What `properties` leaves to do for a member. ALL_KEYS_NAMED in the outcome says it is no stray.
- */
+/* What `properties` leaves to do for a member. With ALL_KEYS_NAMED, it is no stray. */
 static pg_noinline Outcome
-evaluate_other_member(Schema *schema, const ObjectRules *rules, const Property *property,
-                      JValue key, JValue value)
+evaluate_other_member(Schema *schema, const ObjectRules *rules, Property *property, JValue key,
+                      JValue value)
 {
-    Outcome outcome = property != NULL ? PASSED | ALL_KEYS_NAMED : PASSED;
-    bool listed = property != NULL && property->node != NULL;
+    Outcome outcome = PASSED;
+    bool matched = false;
     ListCell *cell;
 
     CHECK_FOR_INTERRUPTS();
@@ -72,12 +84,17 @@ evaluate_other_member(Schema *schema, const ObjectRules *rules, const Property *
         if (run_pattern(schema, rule->pattern, key)) {
             if (!child_passes(schema, rule->node, value, &outcome))
                 return FAILED;
-            listed = true;
-            outcome |= ALL_KEYS_NAMED;
+            matched = true;
         }
     }
-    if (listed || rules->additional == NULL || node_accepts_anything(schema, rules->additional))
-        return outcome;
+    if (matched)
+        return outcome | ALL_KEYS_NAMED;
+    if (property != NULL && property->node != NULL) {
+        property->plain = schema->run.patterns.limit == NULL;
+        return PASSED | ALL_KEYS_NAMED;
+    }
+    if (rules->additional == NULL || node_accepts_anything(schema, rules->additional))
+        return property != NULL ? PASSED | ALL_KEYS_NAMED | NAMES_UNEVALUATED : PASSED;
     return child_passes(schema, rules->additional, value, &outcome) ? outcome | ALL_KEYS_NAMED
                                                                     : FAILED;
 }
@@ -101,10 +118,9 @@ has_dependent_keys(const ObjectRules *rules, JValue object)
     return true;
 }
 
-/* Keys and properties are in the same order, so the one after the last is tried before the table.
- */
-static pg_attribute_always_inline const Property *
-next_property(const ObjectRules *rules, const Property *expected, JValue key)
+/* Keys and properties are in the same order, so the next property is tried before the table. */
+static pg_attribute_always_inline Property *
+next_property(const ObjectRules *rules, Property *expected, JValue key)
 {
     NameEnds ends = key_ends(key);
 
@@ -116,12 +132,12 @@ next_property(const ObjectRules *rules, const Property *expected, JValue key)
     return index < 0 ? NULL : &rules->properties[index];
 }
 
-/* `plain` is a constant, and says that no rule is about every key. */
-static pg_attribute_always_inline Outcome
-evaluate_members(Schema *schema, const ObjectRules *rules, JValue object, bool plain)
+static Outcome
+evaluate_object(Schema *schema, SchemaNode *node, JValue object)
 {
-    JCursor cursor = jcursor_open(object);
-    const Property *expected = rules->properties;
+    const ObjectRules *rules = node->object;
+    JCursor cursor = jcursor_open((JValue){object.data, object.length, J_OBJECT});
+    Property *expected = rules->properties;
     Outcome outcome = PASSED | ALL_KEYS_NAMED | (rules->property_count > 0 ? NAMES_FIELDS : 0);
     uint32 missing = rules->required_count;
     JValue key, value;
@@ -131,47 +147,30 @@ evaluate_members(Schema *schema, const ObjectRules *rules, JValue object, bool p
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
     while (jcursor_next_member(&cursor, &key, &value)) {
-        const Property *property = next_property(rules, expected, key);
+        Property *property = next_property(rules, expected, key);
+        Outcome other = PASSED;
 
         if (likely(property != NULL)) {
             expected = property + 1;
             missing -= property->required;
-            if (likely(property->node != NULL)) {
-                if (!child_passes(schema, property->node, value, &outcome))
-                    return FAILED;
-                if (plain)
-                    continue;
-            }
+            if (likely(property->node != NULL) &&
+                !child_passes(schema, property->node, value, &outcome))
+                return FAILED;
+            if (likely(property->plain))
+                continue;
         }
-
-        Outcome other = plain && property == NULL && rules->additional == NULL
-                            ? PASSED
-                            : evaluate_other_member(schema, rules, property, key, value);
-
+        if (property != NULL || rules->additional != NULL || rules->patterns != NIL ||
+            rules->key_rule != NULL)
+            other = evaluate_other_member(schema, rules, property, key, value);
         if (other == FAILED)
             return FAILED;
-        outcome |= other & STRAYS_BELOW;
+        outcome |= other & (STRAYS_BELOW | NAMES_UNEVALUATED);
         if (!(other & ALL_KEYS_NAMED))
             outcome &= ~(PASSED << Min(FIRST_KEY_BIT + cursor.index - 1, 63));
     }
     if (missing > 0 || (rules->required_with != NIL && !has_dependent_keys(rules, object)))
         return FAILED;
     return outcome;
-}
-
-static Outcome
-evaluate_plain_object(Schema *schema, SchemaNode *node, JValue object)
-{
-    object.type = J_OBJECT;
-    return evaluate_members(schema, node->object, object, true);
-}
-
-static Outcome
-evaluate_object(Schema *schema, SchemaNode *node, JValue object)
-{
-    if (node->object->patterns == NIL && node->object->key_rule == NULL)
-        return evaluate_plain_object(schema, node, object);
-    return evaluate_members(schema, node->object, object, false);
 }
 
 uint32
@@ -318,7 +317,7 @@ evaluate_all_keywords(Schema *schema, SchemaNode *node, JValue value)
             return FAILED;
     if (node->negated != NULL && evaluate(schema, node->negated, value) != FAILED)
         return FAILED;
-    if (unevaluated != NULL &&
+    if (unevaluated != NULL && (outcome & (ALL_KEYS_NAMED | NAMES_UNEVALUATED)) != ALL_KEYS_NAMED &&
         !combine(&outcome, evaluate_unevaluated(schema, node, unevaluated, value)))
         return FAILED;
     return outcome;
@@ -357,6 +356,43 @@ evaluate_bare_union(Schema *schema, SchemaNode *node, JValue value)
     return evaluate_guarded(schema, node, value, evaluate_only_choice);
 }
 
+static Outcome
+evaluate_variant(Schema *schema, SchemaNode *node, JValue object)
+{
+    SchemaNode *variant = node_variant_for(schema, node, object);
+
+    check_stack_depth();
+    return variant != NULL ? evaluate(schema, variant, object)
+                           : evaluate_overlapping(schema, node, object);
+}
+
+/* A string that several subschemas judge is mostly one of a few words, so verdicts are kept. */
+static Outcome
+evaluate_word(Schema *schema, SchemaNode *node, JValue string)
+{
+    if (string.length > KNOWN_STRING_BYTES)
+        return evaluate_overlapping(schema, node, string);
+    if (unlikely(schema->known_strings == NULL))
+        schema->known_strings =
+            MemoryContextAllocZero(schema->context, KNOWN_STRINGS * sizeof(KnownString));
+
+    NameEnds ends = name_ends(string);
+    KnownString *known =
+        &schema->known_strings[(name_hash(string, ends) + node->serial) % KNOWN_STRINGS];
+
+    if (known->node == node &&
+        names_equal(jvalue_string(known->text, known->length), known->ends, string, ends))
+        return known->passed;
+
+    bool passed = evaluate_overlapping(schema, node, string) != FAILED;
+
+    if (schema->run.patterns.limit == NULL) {
+        *known = (KnownString){node, ends, string.length, passed, {0}};
+        memcpy(known->text, string.data, string.length);
+    }
+    return passed;
+}
+
 static bool
 is_bare_union(const SchemaNode *node, uint32 types)
 {
@@ -385,6 +421,7 @@ evaluate_wrong_type(Schema *schema pg_attribute_unused(), SchemaNode *node pg_at
 
 STRING_EVALUATOR(evaluate_length, LENGTH_KEYWORDS)
 STRING_EVALUATOR(evaluate_string_enum, KEYWORD_BIT(KW_ENUM))
+STRING_EVALUATOR(evaluate_string_constant, KEYWORD_BIT(KW_CONST))
 STRING_EVALUATOR(evaluate_pattern, KEYWORD_BIT(KW_PATTERN))
 STRING_EVALUATOR(evaluate_format, KEYWORD_BIT(KW_FORMAT))
 NUMBER_EVALUATOR(evaluate_integer, 0)
@@ -403,39 +440,44 @@ choose_evaluator(const SchemaNode *node, JType type)
         JType type;
         KeywordSet keywords;
         Evaluator evaluator;
-    } evaluators[] = {
-        {J_STRING, LENGTH_KEYWORDS, evaluate_length},
-        {J_STRING, KEYWORD_BIT(KW_ENUM), evaluate_string_enum},
-        {J_STRING, KEYWORD_BIT(KW_PATTERN), evaluate_pattern},
-        {J_STRING, KEYWORD_BIT(KW_FORMAT), evaluate_format},
-        {J_NUMBER, 0, evaluate_integer},
-        {J_NUMBER, KEYWORD_BIT(KW_MINIMUM), evaluate_minimum},
-        {J_NUMBER, BOUND_KEYWORDS, evaluate_bounds},
-        {J_ARRAY, ARRAY_KEYWORDS, evaluate_array},
-        {J_OBJECT,
-         OBJECT_KEYWORDS & ~KEYWORD_BIT(KW_PATTERN_PROPERTIES) & ~KEYWORD_BIT(KW_PROPERTY_NAMES),
-         evaluate_plain_object},
-        {J_OBJECT, OBJECT_KEYWORDS, evaluate_object}};
+    } evaluators[] = {{J_STRING, LENGTH_KEYWORDS, evaluate_length},
+                      {J_STRING, KEYWORD_BIT(KW_ENUM), evaluate_string_enum},
+                      {J_STRING, KEYWORD_BIT(KW_CONST), evaluate_string_constant},
+                      {J_STRING, KEYWORD_BIT(KW_PATTERN), evaluate_pattern},
+                      {J_STRING, KEYWORD_BIT(KW_FORMAT), evaluate_format},
+                      {J_NUMBER, 0, evaluate_integer},
+                      {J_NUMBER, KEYWORD_BIT(KW_MINIMUM), evaluate_minimum},
+                      {J_NUMBER, BOUND_KEYWORDS, evaluate_bounds},
+                      {J_ARRAY, ARRAY_KEYWORDS, evaluate_array},
+                      {J_OBJECT, OBJECT_KEYWORDS, evaluate_object}};
     KeywordSet keywords = node->keywords & (concerning[type] | KEYWORD_RANGE(KW_ENUM, KW_CONST));
 
     if (!(node->types & type_bits_of(type)))
         return evaluate_wrong_type;
+    if (type == J_STRING && node->applies_others)
+        return evaluate_word;
+    if (type == J_OBJECT && node->variants != NULL)
+        return evaluate_variant;
     if (is_bare_union(node, type_bits_of(type)))
         return evaluate_bare_union;
     if (node->applies_others || (keywords & KEYWORD_BIT(KW_CONTAINS)) ||
         (type == J_OBJECT && node->object != NULL && node->object->patterns != NIL &&
          list_length(node->object->patterns) + node->object->property_count > 1))
         return evaluate_overlapping;
+    if ((node->unruled & type_bits_of(type)) == type_bits_of(type))
+        return evaluate_own_keywords;
     for (size_t i = 0; i < lengthof(evaluators); i++)
         if (evaluators[i].type == type && (keywords & ~evaluators[i].keywords) == 0)
             return evaluators[i].evaluator;
     return evaluate_own_keywords;
 }
 
-/* The one subschema that the node leaves all values of these types to, or NULL. */
+/* The one subschema that the node leaves all values of this type to, or NULL. */
 static SchemaNode *
-delegate_for(Schema *schema, const SchemaNode *node, uint32 types)
+delegate_for(Schema *schema, const SchemaNode *node, JType type)
 {
+    uint32 types = type_bits_of(type);
+
     if ((node->unruled & types) == types && node->negated == NULL && node->choices == NIL &&
         list_length(node->all_of) <= 1)
         return node->all_of != NIL ? linitial(node->all_of) : schema->anything;
@@ -443,16 +485,11 @@ delegate_for(Schema *schema, const SchemaNode *node, uint32 types)
         return NULL;
 
     Choice *choice = linitial(node->choices);
-    SchemaNode *only = schema->nothing;
+    const List *branches = dispatch_of(schema, choice)->of_type[type];
 
-    for (int i = 0; i < list_length(choice->branches); i++) {
-        if (!(dispatch_of(schema, choice)->types[i] & types))
-            continue;
-        if (only != schema->nothing)
-            return NULL;
-        only = list_nth(choice->branches, i);
-    }
-    return only;
+    if (list_length(branches) > 1)
+        return NULL;
+    return branches != NIL ? list_nth(choice->branches, linitial_int(branches)) : schema->nothing;
 }
 
 Outcome
@@ -461,7 +498,7 @@ evaluate_first(Schema *schema, SchemaNode *node, JValue value)
     SchemaNode *decider = node_ready(schema, node);
 
     while (decider != schema->anything) {
-        SchemaNode *next = delegate_for(schema, decider, type_bits_of(value.type));
+        SchemaNode *next = delegate_for(schema, decider, value.type);
 
         if (next == NULL)
             break;
@@ -476,8 +513,10 @@ evaluate_first(Schema *schema, SchemaNode *node, JValue value)
     Route *route = &decider->routes[value.type];
 
     if (route->evaluate == evaluate_first) {
-        if (value.type == J_OBJECT && decider->all_of != NIL)
+        if (value.type == J_OBJECT) {
             decider = node_fuse_for_objects(schema, decider);
+            node_find_variants(schema, decider);
+        }
         *route = (Route){choose_evaluator(decider, value.type), decider};
     }
     node->routes[value.type] = *route;

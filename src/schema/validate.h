@@ -12,8 +12,7 @@
 
 /* run.c */
 extern Outcome evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate);
-/* `visit` is not 0, and tells apart values that have the same address because they take no bytes.
- */
+/* `visit` is not 0, and tells apart values that share an address because they take no bytes. */
 extern bool run_is_first_visit(Schema *schema, const SchemaNode *node, JValue value, uint64 visit);
 extern void run_forget(Run *run);
 extern const char *large_payload_limit(JValue payload);
