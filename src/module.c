@@ -17,6 +17,7 @@ extern PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+    /* First, so that its transaction callbacks run after those that may ask for a wake-up. */
     signal_init();
     registry_init();
     tally_init();

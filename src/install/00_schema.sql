@@ -14,7 +14,16 @@ BEGIN
 END
 $$;
 
-CREATE SCHEMA selfheal;
+-- With CREATE EXTENSION selfheal SCHEMA selfheal it exists, and will do if a superuser owns it.
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension AS e
+                   JOIN pg_namespace AS n ON n.oid = e.extnamespace JOIN pg_roles AS r ON r.oid = n.nspowner
+                   WHERE e.extname = 'selfheal' AND n.nspname = 'selfheal' AND r.rolsuper) THEN
+        CREATE SCHEMA selfheal;
+    END IF;
+END
+$$;
 COMMENT ON SCHEMA selfheal IS 'Tables, views and internal functions of the selfheal extension.';
 GRANT USAGE ON SCHEMA selfheal TO PUBLIC;
 

@@ -13,8 +13,7 @@ ALTER TABLE selfheal.placement ALTER key_hashes SET STORAGE EXTERNAL, ALTER reco
 CREATE INDEX placement_by_time ON selfheal.placement (placed_at);
 COMMENT ON TABLE selfheal.placement IS
     'Which record each released row came from, so that it does not pass for a later arrival.';
--- Transaction ids mean nothing in a restored copy.
-SELECT pg_catalog.pg_extension_config_dump('selfheal.placement', 'WHERE false');
+SELECT pg_catalog.pg_extension_config_dump('selfheal.placement', '');
 
 CREATE FUNCTION selfheal.lane(attachment uuid) RETURNS uuid
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'selfheal_lane';

@@ -8,13 +8,23 @@ CREATE FUNCTION selfheal.key_file_problem(path text) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'selfheal_key_file_problem';
 COMMENT ON FUNCTION selfheal.key_file_problem IS 'Why a model''s key file is of no use, or null.';
 
+CREATE FUNCTION selfheal.library_version() RETURNS text
+LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'selfheal_library_version';
+COMMENT ON FUNCTION selfheal.library_version IS 'The version of the library that this connection has loaded.';
+
+CREATE FUNCTION selfheal.is_subscribed() RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = 'selfheal.revision'::regclass)
+$$;
+COMMENT ON FUNCTION selfheal.is_subscribed IS 'Whether logical replication fills the extension''s tables.';
+
 CREATE FUNCTION selfheal.worker_problems() RETURNS SETOF text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT problem FROM selfheal.worker_state() AS w, unnest(ARRAY[
         CASE WHEN NOT w.preloaded
              THEN 'selfheal is not preloaded, so there is no worker: no alerts, models or retention, and held rows '
                   'move only in heal_wait(). Add selfheal to shared_preload_libraries and restart the server.'
-             WHEN pg_is_in_recovery() THEN NULL
+             WHEN pg_is_in_recovery() OR selfheal.is_subscribed() THEN NULL
              WHEN w.starved
              THEN 'The worker cannot start, as no background worker slot is free. Raise max_worker_processes.'
              WHEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'selfheal launcher')
@@ -70,9 +80,20 @@ CREATE FUNCTION selfheal.report_status(OUT problems text, OUT worker text, OUT w
     OUT next_digest_at timestamptz)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    models selfheal.model_health := (SELECT h FROM selfheal.model_health AS h);
-    has_webhook boolean := (selfheal.alert_settings()).has_webhook;
+    installed text := (SELECT e.extversion FROM pg_extension AS e WHERE e.extname = 'selfheal');
+    models selfheal.model_health;
+    has_webhook boolean;
 BEGIN
+    -- First, since no other C function can be relied on then.
+    IF installed <> selfheal.library_version() THEN
+        problems := format('The library is version %s, but this database has version %s, so loads fail and the worker '
+                           'rests. Run ALTER EXTENSION selfheal UPDATE. If the library is the older one, install the '
+                           'newer package and restart the server.', selfheal.library_version(), installed);
+        worker := 'waiting for an update';
+        RETURN;
+    END IF;
+    models := (SELECT h FROM selfheal.model_health AS h);
+    has_webhook := (selfheal.alert_settings()).has_webhook;
     SELECT string_agg(p.problem, E'\n') INTO problems FROM (
         SELECT selfheal.worker_problems()
         UNION ALL
@@ -92,7 +113,8 @@ BEGIN
                          ORDER BY a.alert_id DESC LIMIT 1))
     ) AS p (problem);
 
-    SELECT CASE WHEN pg_is_in_recovery() THEN 'none on a standby' WHEN NOT w.preloaded THEN 'not preloaded'
+    SELECT CASE WHEN pg_is_in_recovery() THEN 'none on a standby'
+                WHEN selfheal.is_subscribed() THEN 'none on a subscriber' WHEN NOT w.preloaded THEN 'not preloaded'
                 WHEN w.pid IS NOT NULL THEN 'running' WHEN w.starved THEN 'waiting for a slot' ELSE 'idle' END,
            w.heartbeat
     INTO worker, worker_heartbeat FROM selfheal.worker_state() AS w;

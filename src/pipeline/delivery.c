@@ -161,7 +161,10 @@ standing_of(const Run *run, const Parcel *parcel, const Match *match, const Plac
     if (!facts->prior_known)
         return xids_compare ? standing_by_xid(parcel, match->xmin) : STANDING_UNSURE;
     if (match->payload_hash != facts->prior_hash)
-        return STANDING_LATER;
+        return !xids_compare && placement->record_before_copy != 0 &&
+                       placement->record_before_copy < parcel->record_id
+                   ? STANDING_UNSURE
+                   : STANDING_LATER;
     /* The same payload, written again: a later load may have sent it, or another column changed. */
     return xids_compare && match->xmin != facts->prior_xid ? STANDING_UNSURE : STANDING_OLDER;
 }
@@ -181,7 +184,8 @@ find_matches(const Run *run, const RowReader *reader, Work *work)
 
     row_set_free(keys);
     for (int i = 0; i < count; i++)
-        placements[i] = (Placement){matches[i].xmin, work[matches[i].tag].key_hash, 0, 0};
+        placements[i] =
+            (Placement){.xid = matches[i].xmin, .key_hash = work[matches[i].tag].key_hash};
     if (run->parcels->from->redo_by == NULL)
         placements_find(placements, count);
     for (int i = 0; i < count; i++) {

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "pipeline/statement.h"
+#include "store/signal.h"
 
 typedef struct Statement {
     MemoryContext query_context; /* NULL for a utility statement, which only gathers counts */
@@ -185,6 +186,9 @@ run_utility(PlannedStmt *plan, const char *source, bool read_only_tree,
             ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
             DestReceiver *destination, QueryCompletion *completion)
 {
+    if (IsA(plan->utilityStmt, TransactionStmt) &&
+        ((TransactionStmt *) plan->utilityStmt)->kind == TRANS_STMT_COMMIT_PREPARED)
+        wake_worker_for_prepared();
     RUN_AS_STATEMENT(NULL, next_utility(plan, source, read_only_tree, context, parameters,
                                         environment, destination, completion));
 }

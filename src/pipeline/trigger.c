@@ -45,6 +45,13 @@ qualified_name(Oid table)
 static Site *
 open_site(FunctionCallInfo fcinfo, const TriggerData *event)
 {
+    /* The server itself lets such a transaction write a temporary table. */
+    if (XactReadOnly)
+        ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+                errmsg("an attached table cannot be loaded in a read-only transaction"),
+                errhint("heal_preview() returns the same payload and writes nothing."),
+                errhidevalues());
+
     /* Row triggers run in the executor's per-tuple context. fn_mcxt may outlive a COPY. */
     MemoryContext query_context = CurrentMemoryContext->parent;
     MemoryContext previous = MemoryContextSwitchTo(query_context);

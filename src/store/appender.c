@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "store/appender.h"
+#include "store/extension.h"
 
 #define ROWS_PER_WRITE 64
 #define MAX_COLUMNS 40
@@ -27,6 +28,8 @@ struct Appender {
 Appender *
 appender_open(const char *table, const char *const *columns)
 {
+    extension_require_unsubscribed();
+
     EState *executor = CreateExecutorState();
     MemoryContext previous = MemoryContextSwitchTo(executor->es_query_cxt);
     Appender *appender = palloc0(sizeof(Appender));

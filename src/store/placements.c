@@ -50,6 +50,15 @@ placements_find(Placement *wanted, int count)
         found->record_id = sql_int(rows, i, 1);
         found->revision = sql_int(rows, i, 2);
     }
+
+    /* Transaction ids mean nothing in a copy, so there only the key can be compared. */
+    rows = sql_run("SELECT w.n - 1, min(k.record_id) FROM selfheal.placement AS p "
+                   "CROSS JOIN unnest(p.key_hashes, p.record_ids) AS k (hash, record_id) "
+                   "JOIN unnest($2) WITH ORDINALITY AS w (hash, n) ON w.hash = k.hash "
+                   "WHERE p.xid_epoch < $1 OR p.xid_epoch > $1 GROUP BY w.n",
+                   arg_int(current_xid_epoch()), arg_ints(key_hashes, count));
+    for (int i = 0; i < rows.count; i++)
+        wanted[sql_int(rows, i, 0)].record_before_copy = sql_int(rows, i, 1);
 }
 
 void

@@ -3,8 +3,10 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/lock.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
@@ -115,6 +117,27 @@ void
 wake_worker_at_commit(void)
 {
     wake_wanted = true;
+}
+
+/* A prepared transaction leaves its wish for a wake-up as a lock, which outlasts a restart. */
+static LOCKTAG
+prepared_wake_up(void)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, InvalidOid, 0);
+    return tag;
+}
+
+void
+wake_worker_for_prepared(void)
+{
+    LOCKTAG tag = prepared_wake_up();
+    int holders = 0;
+
+    if (shared != NULL)
+        GetLockConflicts(&tag, AccessExclusiveLock, &holders);
+    wake_wanted |= holders > 0;
 }
 
 void
@@ -236,11 +259,16 @@ database_state_forget(DatabaseState *state)
 static void
 at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
 {
+    if (event == XACT_EVENT_PRE_PREPARE && wake_wanted) {
+        LOCKTAG tag = prepared_wake_up();
+
+        LockAcquire(&tag, AccessShareLock, false, false);
+    }
     if (event == XACT_EVENT_ABORT)
         send_samples_since(TopSubTransactionId);
     else if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE)
         return;
-    else if (wake_wanted)
+    else if (event == XACT_EVENT_COMMIT && wake_wanted)
         wake_worker_now();
     wake_wanted = false;
     local_sample_count = 0;

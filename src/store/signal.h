@@ -7,6 +7,7 @@
 
 /* Databases that can wait for a worker, or have work that is due later, at one time. */
 #define MAX_DATABASES 1024
+#define MAX_WORKER_STEPS 8
 
 /* False when the library was not preloaded: there is no worker then, and the rest does nothing. */
 extern bool signal_available(void);
@@ -15,7 +16,10 @@ extern bool signal_available(void);
 extern void wake_worker_at_commit(void);
 extern void wake_worker_now(void);
 
-/* The same at commit, but only if the launcher does not know this database yet. */
+/* Call before COMMIT PREPARED. Wakes it afterwards, if a prepared transaction asked for that. */
+extern void wake_worker_for_prepared(void);
+
+/* Wakes it at commit, but only if the launcher does not know this database yet. */
 extern void introduce_database(void);
 
 /* Passes the payload to the worker if the current (sub)transaction rolls back. */
@@ -31,12 +35,13 @@ typedef struct DatabaseState {
     Oid database;
     int worker_pid; /* 0 when no worker runs */
     Latch *worker_latch;
-    TimestampTz due;        /* when a worker is next wanted */
-    TimestampTz heartbeat;  /* when one last went round; 0 for never */
-    TimestampTz not_before; /* holds back a worker that failed to start, or died */
-    bool woken;             /* since the worker last began a round */
-    bool starved;           /* the last attempt to start one found no free worker slot */
-    char last_error[256];   /* of a step that has not succeeded since */
+    TimestampTz due;                  /* when a worker is next wanted */
+    TimestampTz heartbeat;            /* when one last went round; 0 for never */
+    TimestampTz not_before;           /* holds back a worker that failed to start, or died */
+    bool woken;                       /* since the worker last began a round */
+    bool starved;                     /* the last attempt to start one found no free worker slot */
+    int backoff_ms[MAX_WORKER_STEPS]; /* 0 unless that step raised when it last ran */
+    char last_error[256];             /* of a step that has not succeeded since */
 } DatabaseState;
 
 /* Under the lock, a database's state, added if it is new; NULL when the table is full. */

@@ -1,26 +1,21 @@
 /* Runs selfheal's own SQL: as the extension's owner, with a safe search_path and cached plans. */
 #include "compat.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_extension.h"
-#include "commands/extension.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "store/extension.h"
 #include "store/sql.h"
 
 #define ROWS_PER_FETCH 16
@@ -86,46 +81,6 @@ arg_ints(const int64 *numbers, int count)
         items[i] = Int64GetDatum(numbers[i]);
     return arg_pointer(INT8ARRAYOID, construct_array(items, count, INT8OID, sizeof(int64),
                                                      FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-}
-
-static void
-raise_not_installed(void)
-{
-    ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-            errmsg("extension \"selfheal\" is not installed in this database"),
-            errhint("Run CREATE EXTENSION selfheal."));
-}
-
-/* Also refuses tables that another version of the library made. */
-static Oid
-extension_owner(void)
-{
-    Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
-    ScanKeyData key;
-    bool is_null;
-
-    ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
-                CStringGetDatum("selfheal"));
-
-    SysScanDesc scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
-    HeapTuple tuple = systable_getnext(scan);
-
-    if (!HeapTupleIsValid(tuple))
-        raise_not_installed();
-
-    Oid owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
-    char *version = TextDatumGetCString(
-        heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(catalog), &is_null));
-
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-    if (!creating_extension && strcmp(version, SELFHEAL_VERSION) != 0)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the selfheal library is version %s, but this database has version %s",
-                       SELFHEAL_VERSION, version),
-                errhint("Run ALTER EXTENSION selfheal UPDATE. If the library is the older one, "
-                        "install the newer package and restart the server."));
-    return owner;
 }
 
 static RoleSwitch
@@ -360,12 +315,6 @@ sql_texts(SqlRows rows, int row, int column)
     for (int i = 0; i < count; i++)
         strings = lappend(strings, nulls[i] ? NULL : TextDatumGetCString(items[i]));
     return strings;
-}
-
-bool
-extension_is_installed(void)
-{
-    return OidIsValid(get_relname_relid("revision", get_namespace_oid("selfheal", true)));
 }
 
 Oid

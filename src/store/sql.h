@@ -58,9 +58,6 @@ extern int64 sql_int(SqlRows rows, int row, int column); /* of a bigint or times
 extern bool sql_bool(SqlRows rows, int row, int column);
 extern List *sql_texts(SqlRows rows, int row, int column);
 
-/* Whether this database has the extension. */
-extern bool extension_is_installed(void);
-
 /* The oid of a table, index or sequence in the schema selfheal. */
 extern Oid own_relation(const char *name);
 

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "store/appender.h"
+#include "store/extension.h"
 #include "store/signal.h"
 #include "store/tally.h"
 

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "pipeline/call_site.h"
+#include "store/extension.h"
 #include "store/registry.h"
 #include "store/signal.h"
 #include "store/upkeep.h"
@@ -112,6 +113,7 @@ SQL_FUNCTION(heal_wait)
                 errmsg("schema_id and timeout must not be null"),
                 errhint("For example: CALL heal_wait('orders', '10 minutes')."));
     PreventCommandDuringRecovery("heal_wait()");
+    extension_require_unsubscribed();
     if (!signal_available())
         PreventCommandIfReadOnly("heal_wait()");
 
@@ -147,4 +149,9 @@ SQL_FUNCTION(selfheal_worker_state)
                    {TIMESTAMPTZOID, TimestampTzGetDatum(mine.heartbeat), mine.heartbeat == 0},
                    arg_bool(mine.starved),
                    arg_text(mine.last_error[0] ? mine.last_error : NULL)});
+}
+
+SQL_FUNCTION(selfheal_library_version)
+{
+    PG_RETURN_TEXT_P(cstring_to_text(SELFHEAL_VERSION));
 }

@@ -2,11 +2,13 @@
 #include "compat.h"
 
 #include "access/xact.h"
+#include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
+#include "storage/lock.h"
 #include "storage/lwlock.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -15,15 +17,17 @@
 #include "utils/timestamp.h"
 
 #include "store/attempt.h"
+#include "store/extension.h"
 #include "store/signal.h"
-#include "store/sql.h"
 #include "store/upkeep.h"
 #include "worker/launcher.h"
 #include "worker/release.h"
 #include "worker/steps.h"
 
-/* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
 #define LINGER_MS 1000
+/* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
+#define LONGEST_REST_MS 1000
+#define LOOK_AGAIN_MS (60 * 1000)
 #define STAY_IF_DUE_WITHIN_MS 3000
 /* Commits that come faster than this share a round. */
 #define ROUND_INTERVAL_MS 10
@@ -34,8 +38,13 @@ typedef struct Step {
     const char *name;
     TimestampTz (*run)(void);
     TimestampTz due;
-    int backoff_ms; /* 0 unless its last run raised */
 } Step;
+
+typedef enum Prospect {
+    PROSPECT_WORK,
+    PROSPECT_LATER, /* read-only, filled by a subscription, or of another version */
+    PROSPECT_NONE
+} Prospect;
 
 static TimestampTz
 upkeep_step(void)
@@ -57,15 +66,44 @@ static Step steps[] = {
     {.name = "retention", .run = retention_step},
 };
 
+StaticAssertDecl(lengthof(steps) <= MAX_WORKER_STEPS, "each step has a back-off in shared memory");
+
 static MemoryContext step_context;
+static Oid served_extension;
+static bool wake_up_is_unused;
 
 extern PGDLLEXPORT void selfheal_worker_main(Datum database);
+
+/* The launcher starts another worker, which gets the wake-up that this one has not acted on. */
+static void
+make_way(void)
+{
+    if (wake_up_is_unused)
+        wake_worker_now();
+    proc_exit(0);
+}
+
+/*
+ * DROP EXTENSION would deadlock with a transaction that took the tables one by one. And what this
+ * process remembers, such as calls in flight, means nothing to an extension that was made again.
+ */
+static void
+hold_extension(void)
+{
+    Oid extension = extension_lock();
+
+    if (!OidIsValid(served_extension))
+        served_extension = extension;
+    if (OidIsValid(extension) && extension != served_extension)
+        make_way();
+}
 
 void
 worker_begin(const char *activity)
 {
     SetCurrentStatementStartTimestamp();
     StartTransactionCommand();
+    hold_extension();
     PushActiveSnapshot(GetTransactionSnapshot());
     pgstat_report_activity(STATE_RUNNING, activity);
 }
@@ -80,24 +118,59 @@ worker_commit(void)
     pgstat_report_stat(false);
 }
 
-static void
-publish_error(const char *error)
+/* In shared memory, so that the next worker does not log the same failure. True for a new one. */
+static bool
+back_off(Step *step, const char *problem)
 {
     DatabaseState *state = database_state_lock(MyDatabaseId);
+    int *backoff_ms = &state->backoff_ms[step - steps];
+    bool is_new = *backoff_ms == 0;
 
-    strlcpy(state->last_error, error, sizeof(state->last_error));
+    *backoff_ms = Min(Max(*backoff_ms * 2, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
+    step->due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), *backoff_ms);
+    strlcpy(state->last_error, problem, sizeof(state->last_error));
+    database_states_unlock();
+    return is_new;
+}
+
+static void
+note_success(const Step *step)
+{
+    DatabaseState *state = database_state_lock(MyDatabaseId);
+    bool any_fails = false;
+
+    state->backoff_ms[step - steps] = 0;
+    for (size_t i = 0; i < lengthof(steps); i++)
+        any_fails |= state->backoff_ms[i] > 0;
+    if (!any_fails)
+        state->last_error[0] = '\0';
     database_states_unlock();
 }
 
+/* Whoever drops, renames, moves or copies a database locks it, and waits for everybody to leave. */
 static bool
-tables_are_writable(void)
+is_in_the_way(void)
 {
+    LOCKTAG tag;
+
+    SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
+    return LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
+}
+
+static Prospect
+look_around(void)
+{
+    Prospect prospect = PROSPECT_WORK;
+
     worker_begin("starting");
-
-    bool are_writable = extension_is_installed() && !XactReadOnly;
-
+    if (is_in_the_way())
+        make_way();
+    if (!extension_is_installed())
+        prospect = PROSPECT_NONE;
+    else if (XactReadOnly || !extension_is_current() || extension_is_subscribed())
+        prospect = PROSPECT_LATER;
     worker_commit();
-    return are_writable;
+    return prospect;
 }
 
 /* A restore wakes nobody, so a database that never did is left alone: it may be half loaded. */
@@ -129,9 +202,7 @@ run_step(Step *step)
     PG_TRY();
     {
         step->due = step->run();
-        if (step->backoff_ms > 0)
-            publish_error("");
-        step->backoff_ms = 0;
+        note_success(step);
     }
     PG_CATCH();
     {
@@ -141,12 +212,11 @@ run_step(Step *step)
         AbortOutOfAnyTransaction();
         pgstat_report_activity(STATE_IDLE, NULL);
         /* Dropping the extension pulls the tables from under a step. */
-        if (tables_are_writable() && step->backoff_ms == 0)
+        if (look_around() != PROSPECT_WORK)
+            step->due = STEP_AGAIN;
+        else if (back_off(step, problem))
             ereport(LOG, errmsg("selfheal worker failed at %s", problem),
                     errhint("It will try again. See selfheal.status."));
-        publish_error(problem);
-        step->backoff_ms = Min(Max(step->backoff_ms * 2, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
-        step->due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), step->backoff_ms);
     }
     PG_END_TRY();
     MemoryContextSwitchTo(TopMemoryContext);
@@ -247,7 +317,6 @@ take_post(Datum database)
     if (!is_taken) {
         state->worker_pid = MyProcPid;
         state->worker_latch = MyLatch;
-        state->last_error[0] = '\0';
     }
     database_states_unlock();
     if (is_taken)
@@ -273,9 +342,16 @@ selfheal_worker_main(Datum database)
         TimestampTz started = GetCurrentTimestamp();
         bool woken = begin_round();
 
-        is_ready = tables_are_writable() && (is_ready || may_begin(woken));
+        wake_up_is_unused = woken;
+
+        Prospect prospect = look_around();
+
+        is_ready = prospect == PROSPECT_WORK && (is_ready || may_begin(woken));
+        wake_up_is_unused = false;
         if (!is_ready) {
-            leave_until(STEP_IDLE);
+            leave_until(prospect == PROSPECT_LATER
+                            ? TimestampTzPlusMilliseconds(started, LOOK_AGAIN_MS)
+                            : STEP_IDLE);
             continue;
         }
         if (woken)
@@ -291,6 +367,7 @@ selfheal_worker_main(Datum database)
                 leave_until(next);
             next = leaving;
         }
-        rest(next, TimestampTzPlusMilliseconds(started, ROUND_INTERVAL_MS));
+        rest(Min(next, TimestampTzPlusMilliseconds(now, LONGEST_REST_MS)),
+             TimestampTzPlusMilliseconds(started, ROUND_INTERVAL_MS));
     }
 }

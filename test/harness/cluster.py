@@ -7,6 +7,7 @@ import socket
 import subprocess
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,15 @@ class Cluster:
             if self._postmaster is None or self._postmaster.poll() is not None:
                 self._postmaster = None
                 raise RuntimeError(f"the server has stopped:\n{self.log()[-4000:]}")
+            # Asking any earlier would put a FATAL into the log.
+            with suppress(FileNotFoundError):
+                status = (self.data / "postmaster.pid").read_text().split()
+                is_ours = status[:1] == [str(self.pid)]
+                if is_ours and status[-1] in ("ready", "standby"):
+                    return accepts()
+            return False
+
+        def accepts() -> bool:
             return "accepting connections" in self.run("pg_isready", check=False)
 
         wait_until(ready, 120, "the server to accept connections")

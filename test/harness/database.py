@@ -75,6 +75,11 @@ class Database(psycopg.Connection[TupleRow]):
     def value(self, query: Any, params: Any = None) -> Any:
         return self.row(query, params)[0]
 
+    def worker(self) -> int | None:
+        """The pid of this database's worker, while one runs."""
+        pid: int | None = self.value("SELECT pid FROM selfheal.worker_state()")
+        return pid
+
     def close(self) -> None:
         self._cleanup.close()
         super().close()
