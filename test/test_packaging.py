@@ -24,8 +24,14 @@ def clone(tmp_path):
 def run_the_main_job(install, incident):
     with Installation(install=install) as installation, Cluster(installation) as cluster:
         db = Database.create(cluster)
-        assert db.value("SELECT heal_matches(%s, %s)", [incident.valid, incident.schema])
-        assert not db.value("SELECT heal_matches(%s, %s)", [incident.drifted, incident.schema])
+        db.execute("SELECT heal_register('pos', %s)", [incident.schema])
+        db.execute("CREATE TABLE receipts (doc jsonb); SELECT heal_attach('receipts', 'doc', 'pos')")
+        shouted = {key.upper(): value for key, value in incident.valid.items()}
+        db.execute("INSERT INTO receipts VALUES (%s), (%s)", [shouted, incident.drifted])
+        assert db.value("CALL heal_wait('pos')") == 1
+        db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review")
+        assert db.value("CALL heal_wait('pos')") == 0
+        assert db.column("SELECT doc FROM receipts") == [incident.valid] * 2
 
 
 def test_a_clone_and_its_package_run_with_the_checkout_gone(

@@ -1,11 +1,13 @@
 """The recipes of docs/citus.md, on real servers."""
 
+import json
 import re
 from contextlib import ExitStack
 from dataclasses import replace
 
 import psycopg
 import pytest
+from psycopg import sql
 
 from harness.database import Database
 from harness.manual import examples, run_examples
@@ -112,6 +114,33 @@ def test_citus_heals_on_the_workers_and_the_history_adds_up(citus, wait_until):
     assert db.row(HISTORY)[0] == 800
 
 
+def test_citus_plans_the_immutable_functions_on_the_shards(citus):
+    db = citus
+    add_workers(db)
+    db.execute("CREATE EXTENSION selfheal")
+    run(db, "Citus")
+    register(db)
+    db.execute(LOAD, {"batch": 1})
+
+    (example,) = examples("docs/citus.md", heading="Heal a batch")
+    first_insert = re.search("INSERT INTO orders.*?;", example.code, re.DOTALL)
+    assert first_insert
+    statements = {
+        first_insert[0]: r"INSERT INTO public\.orders_\d+ .*heal_apply\(",
+        "UPDATE raw SET doc = coalesce(heal_apply(doc, :'export'), doc);": r"UPDATE .*heal_apply\(",
+        "SELECT count(*) FROM raw WHERE heal_matches(doc, :'schema');": r"SELECT .*heal_matches\(",
+    }
+    for statement, on_a_shard in statements.items():
+        plan = db.cluster.psql(f"""
+            SELECT 1 AS batch, heal_export('orders') AS export, schema FROM selfheal.schemas \\gset
+            EXPLAIN VERBOSE {statement}""")
+        assert "Task Count: 4" in plan
+        assert re.search("Query: " + on_a_shard, plan)
+        assert re.search(r"Scan .*on public\.raw_\d+", plan)
+    assert db.value("SELECT count(*) FROM raw WHERE heal_matches(doc, %s)", [SCHEMA]) == 100
+    assert db.value("SELECT heal_infer(doc) -> 'required' FROM raw") == ["order_id"]
+
+
 def test_citus_takes_the_extension_to_workers_that_come_later(citus):
     db = citus
     db.execute("CREATE EXTENSION selfheal")
@@ -154,6 +183,11 @@ def test_postgres_fdw_pushes_the_work_down(db, plain_db):
     assert "UPDATE public.raw SET healed = public.heal_apply(doc, " in remote
     assert re.search(r"SELECT public\.heal_changes\(doc, .* GROUP BY 1", remote)
     assert "heal_repair" not in remote
+
+    valid = sql.SQL("SELECT count(*) FROM raw WHERE heal_matches(doc, {})").format(json.dumps(SCHEMA))
+    assert db.value(valid) == 100
+    plan = "\n".join(db.column(sql.SQL("EXPLAIN VERBOSE ") + valid))
+    assert re.search(r"Remote SQL: SELECT count.* WHERE \(public\.heal_matches\(", plan)
 
     run(db, "postgres_fdw", batch=1)
     right = "healed = jsonb_build_object('order_id', id, 'total', id)"
