@@ -2,6 +2,7 @@
 
 import copy
 import json
+import random
 
 import psycopg
 import pytest
@@ -162,6 +163,41 @@ def test_a_revocation_is_promoted_with_its_correction(staging, production):
     promote(staging, production)
     assert production.value("SELECT new FROM heal_redo(1)") == {"total": 5, "f2": 1}
     assert export(production) == export(staging)
+
+
+def test_a_ban_stops_a_mapping_that_has_its_rules_among_others(staging, production):
+    promote(staging, production)
+    production.execute("SELECT heal_approve(%s)", [propose(production, f1="total", f2="tax")])
+    staging.execute("SELECT heal_revoke(%s)", [alias(staging, "/f1", "/total")])
+    promote(staging, production)
+    assert preview(production, {"f1": 5}) is None
+    assert len(production.notices) == 1
+
+
+def decide_at_random(db, rng):
+    moves = dict(rng.sample([("f1", "total"), ("f2", "tax"), ("f3", "total")], rng.choice([1, 2])))
+    mapping = propose(db, **moves)
+    for step in rng.choice([["approve"], ["approve"], ["approve", "revoke"], ["reject"], []]):
+        db.execute(f"SELECT heal_{step}(%s)", [mapping])
+
+
+def test_any_two_histories_merge_once_and_a_copy_is_exact(staging, production):
+    rng = random.Random(5)
+    for _ in range(80):
+        with staging.transaction(force_rollback=True):
+            for _ in range(rng.randrange(1, 5)):
+                decide_at_random(staging, rng)
+            with production.transaction(force_rollback=True):
+                promote(staging, production)
+                assert export(production) == export(staging)
+            with production.transaction(force_rollback=True):
+                load(production, export(staging) | {"mappings": []})
+                for _ in range(rng.randrange(1, 5)):
+                    decide_at_random(production, rng)
+                promote(staging, production)
+            before = export(staging)
+            load(staging, before)
+            assert export(staging) == before
 
 
 def test_an_import_never_lifts_a_ban(staging, production):

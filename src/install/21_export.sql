@@ -70,6 +70,35 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION selfheal.same_rules IS 'Whether two arrays have the same rules, in any order.';
 
+CREATE FUNCTION selfheal.import_ban(bare_name text, status text, origin text, rules jsonb, given_active jsonb[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    is_new  boolean := NOT EXISTS (SELECT FROM selfheal.mapping AS m
+                                   WHERE m.schema_id = bare_name AND m.status = status AND m.rules = rules);
+    carrier selfheal.mapping;
+BEGIN
+    -- Two databases may group the same rules differently. One that the export has as active too
+    -- was approved after the ban, and a proposal beside a known ban was made in spite of it.
+    FOR carrier IN SELECT * FROM selfheal.mapping AS m
+                   WHERE m.schema_id = bare_name AND m.rules @> rules
+                     AND (m.status = 'active' OR m.status = 'proposed' AND is_new)
+                     AND NOT EXISTS (SELECT FROM unnest(given_active) AS a WHERE selfheal.same_rules(a, m.rules))
+                   ORDER BY m.mapping_id LOOP
+        IF carrier.status = 'proposed' THEN
+            PERFORM @extschema@.heal_reject(carrier.mapping_id, 'imported');
+        ELSE
+            RAISE WARNING 'mapping % is revoked, because the export has it as %', carrier.mapping_id, status
+                USING HINT = format('It changed %s logged records. heal_redo(%s) derives them again.',
+                                    (SELECT count(*) FROM @extschema@.heal_revoke(carrier.mapping_id, 'imported')),
+                                    carrier.mapping_id);
+        END IF;
+    END LOOP;
+    PERFORM selfheal.add_mapping(bare_name, status, rules, origin, 'imported') WHERE is_new;
+END
+$$;
+COMMENT ON FUNCTION selfheal.import_ban IS 'Adds a rejected or revoked mapping, and stops those that have all of its rules.';
+
 -- A ban on either side wins, since a wrong value is worse than a held row. Only a person lifts one.
 CREATE FUNCTION selfheal.import_mappings(bare_name text, mappings jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -79,36 +108,18 @@ DECLARE
     earlier_bans selfheal.mapping[] := ARRAY(SELECT m FROM selfheal.mapping AS m
                                              WHERE m.schema_id = bare_name AND m.status IN ('rejected', 'revoked'));
     given        record;
-    twins        selfheal.mapping[];
     twin         selfheal.mapping;
     obstacle     bigint;
 BEGIN
     FOR given IN SELECT * FROM jsonb_to_recordset(mappings) AS g (status text, origin text, approved boolean, rules jsonb) LOOP
-        twins := ARRAY(SELECT m FROM selfheal.mapping AS m
-                       WHERE m.schema_id = bare_name AND m.status IN ('active', 'proposed')
-                         AND selfheal.same_rules(m.rules, given.rules));
-
         IF given.status <> 'active' THEN
-            -- Where the export has the rules as active too, a person approved them after the ban.
-            FOR twin IN SELECT * FROM unnest(twins) AS t
-                        WHERE NOT EXISTS (SELECT FROM unnest(given_active) AS a WHERE selfheal.same_rules(a, given.rules)) LOOP
-                IF twin.status = 'proposed' THEN
-                    PERFORM @extschema@.heal_reject(twin.mapping_id, 'imported');
-                ELSE
-                    RAISE WARNING 'mapping % is revoked, because the export has it as %', twin.mapping_id, given.status
-                        USING HINT = format('It changed %s logged records. heal_redo(%s) derives them again.',
-                                            (SELECT count(*) FROM @extschema@.heal_revoke(twin.mapping_id, 'imported')),
-                                            twin.mapping_id);
-                END IF;
-            END LOOP;
-            PERFORM selfheal.add_mapping(bare_name, given.status, given.rules, given.origin, 'imported')
-            WHERE NOT EXISTS (SELECT FROM selfheal.mapping AS m
-                              WHERE m.schema_id = bare_name AND m.status = given.status AND m.rules = given.rules);
+            PERFORM selfheal.import_ban(bare_name, given.status, given.origin, given.rules, given_active);
             CONTINUE;
         END IF;
 
-        SELECT * INTO twin FROM unnest(twins) AS t WHERE t.rules = given.rules
-        ORDER BY t.status, t.approved_by IS NULL, t.mapping_id LIMIT 1;
+        SELECT * INTO twin FROM selfheal.mapping AS m
+        WHERE m.schema_id = bare_name AND m.status IN ('active', 'proposed') AND m.rules = given.rules
+        ORDER BY m.status, m.approved_by IS NULL, m.mapping_id LIMIT 1;
         CONTINUE WHEN twin.status = 'active' AND (twin.approved_by IS NOT NULL OR NOT given.approved);
         -- A ban that the export knows of does not stand in the way of the mapping that corrects it.
         SELECT min(b.mapping_id) INTO obstacle FROM unnest(earlier_bans) AS b
@@ -132,13 +143,12 @@ COMMENT ON FUNCTION selfheal.import_mappings IS 'Adds an export''s mappings and 
 CREATE FUNCTION selfheal.import(bare_name text, export jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
 DECLARE
-    given   selfheal.policy := jsonb_populate_record(NULL::selfheal.policy,
-                                                     export -> 'policy' || jsonb_build_object('schema_id', bare_name));
+    given   selfheal.policy := jsonb_populate_record(NULL::selfheal.policy, export -> 'policy');
     present selfheal.policy := selfheal.lock_policy(bare_name);
 BEGIN
-    given.mapping_lifetime := nullif(given.mapping_lifetime, interval '0');
     PERFORM selfheal.import_versions(bare_name, export -> 'versions');
-    IF to_jsonb(given) <> to_jsonb(present) THEN
+    IF to_jsonb(given) || jsonb_build_object('schema_id', bare_name, 'mapping_lifetime', nullif(given.mapping_lifetime, interval '0'))
+       <> to_jsonb(present) THEN
         PERFORM @extschema@.heal_configure(bare_name, given.risk, given.coerce, given.replace_nul, given.nan_as_null,
                                            coalesce(given.mapping_lifetime, interval '0'), given.allow_models,
                                            given.send_values, given.keep_originals, given.keep_log);
