@@ -24,9 +24,9 @@ test-all:
 	@scripts/test-all
 
 bench:
-	@scripts/setup test
+	@scripts/setup bench
 	@$(BUILD)
-	@$(VENV) python -m bench $(ARGS)
+	@SELFHEAL_REQUIREMENTS=test/bench/requirements.txt $(VENV) python -m bench $(ARGS)
 
 drill:
 	@scripts/setup test
