@@ -75,6 +75,9 @@ def camel_cased(value):
         ("received_at", "recieved_at"),
         ("product_name", "prodcut_name"),
         ("shipping_address", "shiping_adress"),
+        ("threshold", "thrshld"),
+        ("Region", "Region__c"),
+        ("size_mb", "size_MB"),
     ],
 )
 def test_the_same_words_heal_in_the_load(db, field, key):
@@ -95,6 +98,8 @@ def test_the_same_words_heal_in_the_load(db, field, key):
         ("item_number", "no_items"),
         ("order_quantity", "quantity_on_order"),
         ("customer_id", "client_id"),
+        ("size_MB", "size_Mb"),
+        ("power_MW", "power_mW"),
     ],
 )
 def test_other_words_do_not(db, field, key):
@@ -105,6 +110,29 @@ def test_other_words_do_not(db, field, key):
 def test_a_key_with_two_fields_to_choose_from_is_held(db):
     register(db, record(optional=["customerId"], customer_id=NUMBER, customerId=NUMBER))
     assert explain(db, {"CUSTOMER_ID": 7}) == ("held", None)
+
+
+def test_a_word_that_every_key_has_gained_names_the_record(db):
+    register(db, record(id=NUMBER, name=STRING, price=NUMBER))
+    prefixed = {"product_id": 1, "product_name": "Saw", "product_price": 9}
+    assert explain(db, prefixed) == ("repaired", {"id": 1, "name": "Saw", "price": 9})
+    assert explain(db, {"id": 1, "brand_name": "Orla", "price": 9}) == ("held", None)
+    assert explain(db, {"parent_id": 1, "parent_name": "Saw", "parent_price": 9}) == ("held", None)
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_the_old_and_the_new_key_with_different_values_are_held(db, closed):
+    register(db, record(closed=closed, order_id=NUMBER))
+    load(db, {"orderId": 1})
+    assert explain(db, {"order_id": 2, "orderId": 2})[0] != "held"
+    assert load(db, {"order_id": 2, "orderId": 3}) == 1
+    assert "Different values arrived for /order_id." in db.value("SELECT cause FROM selfheal.held")
+
+
+def test_a_new_decimal_mark_brings_no_new_scale(db):
+    register(db, record(total=NUMBER), [{"total": n} for n in (12.5, 14.25, 17.99)])
+    load(db, {"total": "1.234,50"})
+    assert db.value("SELECT rules -> 0 ->> 'convert' FROM selfheal.review") == "decimal:,"
 
 
 def test_the_incident_makes_one_right_proposal(db, incident):

@@ -61,7 +61,8 @@ link_exact_keys(Overlay *overlay)
 
         Slot *slot = slot_child_spelt(overlay, place->parent->slot, place->key);
 
-        if (slot)
+        if (slot && !names_differ_in_unit(matcher_name(overlay->matcher, place->key),
+                                          matcher_name(overlay->matcher, slot->key)))
             found |= try_link(overlay, &(Link){place, slot, .names = same_key, .exact = true});
     }
     return found;
@@ -121,9 +122,8 @@ sign_slot(Overlay *overlay, const Slot *slot)
         const KeyName *name = matcher_name(overlay->matcher, step->key);
 
         signature.path |= name->all_word_bits;
-        if (step == slot) {
+        if (step == slot)
             signature.leaf = name->word_bits;
-        }
     }
     return signature;
 }
@@ -191,6 +191,7 @@ link_same_words(Overlay *overlay)
     ListCell *cell;
 
     overlay_find_dissolved(overlay);
+    overlay_find_subject(overlay);
     foreach (cell, targets)
         signatures[foreach_current_index(cell)] = sign_slot(overlay, lfirst(cell));
     foreach (cell, sources) {

@@ -113,8 +113,7 @@ is_worth_offering(Overlay *overlay, const Link *link, double similarity, bool bl
     if (link->names.kinship >= KIN_MEANING)
         return true;
     if (link_is_habitual(overlay, link) || is_filled_nearby(link) ||
-        link->place->types == TYPE_NULL ||
-        ((link->names.extra_roles & ROLE_RELATIVE) && link->names.shares_word))
+        link->place->types == TYPE_NULL || names_mean_another_thing(&link->names))
         return false;
     if (is_container(link) && has_structure(link))
         return link->overlap.share >= 0.5 || (link->fit.example.type == J_ARRAY &&

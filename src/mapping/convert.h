@@ -2,9 +2,10 @@
  * The closed list of conversions (see rule.h). Up to four can be joined with `|`, and run from
  * left to right: "number|scale:2", "unwrap|number", "decimal:,|scale:2".
  *
- * date:PATTERN knows YYYY, MM, M, DD, D, MON, MONTH (English names), HH, H, mm or MI, ss or SS (a
- * fraction may follow), AM, and TZ (Z or an offset); T and all but letters stand for themselves. It
- * writes a date or a date-time, as the target wants. A time without TZ is read as UTC.
+ * date:PATTERN knows YYYY, MM, M, DD, D, MON, MONTH, DY, DAY (English names), HH, H, mm or MI, ss
+ * or SS (a fraction may follow), AM, and TZ (Z or an offset); T and all but letters stand for
+ * themselves. It writes a date or a date-time, as the target wants. A time without TZ is read as
+ * UTC.
  *
  * Where a rule keeps its path and the drifted values are strings, write "number|scale:2" rather
  * than "scale:2": the type then tells the styles apart, and numbers are not held for their two

@@ -27,15 +27,31 @@ static KeyMap *built_in;
 
 static const struct {
     const char *name;
-    Role role;
+    uint32 role;
 } role_names[] = {
-    {"filler", ROLE_FILLER},           {"mild", ROLE_MILD},           {"head", ROLE_HEAD},
-    {"movable", ROLE_MOVABLE},         {"envelope", ROLE_ENVELOPE},   {"grouping", ROLE_GROUPING},
-    {"generic", ROLE_GENERIC},         {"relative", ROLE_RELATIVE},   {"qualifier", ROLE_QUALIFIER},
-    {"negation", ROLE_NEGATION},       {"money", ROLE_MONEY},         {"duration", ROLE_DURATION},
-    {"moment", ROLE_MOMENT},           {"measure", ROLE_MEASURE},     {"currency", ROLE_CURRENCY},
-    {"mild_prefix", ROLE_MILD_PREFIX}, {"envelopes", ROLE_ENVELOPES}, {"type", ROLE_TYPE},
-    {"members", ROLE_MEMBERS},         {"opening", ROLE_OPENING},     {"closing", ROLE_CLOSING},
+    {"filler", ROLE_FILLER},
+    {"mild", ROLE_MILD},
+    {"head", ROLE_HEAD},
+    {"movable", ROLE_MOVABLE},
+    {"envelope", ROLE_ENVELOPE},
+    {"grouping", ROLE_GROUPING},
+    {"generic", ROLE_GENERIC},
+    {"relative", ROLE_RELATIVE},
+    {"qualifier", ROLE_QUALIFIER},
+    {"negation", ROLE_NEGATION},
+    {"money", ROLE_MONEY},
+    {"duration", ROLE_DURATION},
+    {"moment", ROLE_MOMENT},
+    {"measure", ROLE_MEASURE},
+    {"currency", ROLE_CURRENCY},
+    {"mild_prefix", ROLE_MILD_PREFIX},
+    {"envelopes", ROLE_ENVELOPES},
+    {"type", ROLE_TYPE},
+    {"members", ROLE_MEMBERS},
+    {"opening", ROLE_OPENING},
+    {"closing", ROLE_CLOSING},
+    {"form", ROLE_FORM},
+    {"other_quantity", ROLE_QUALIFIER | ROLE_OTHER_QUANTITY},
 };
 
 static Term *

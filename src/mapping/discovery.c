@@ -156,17 +156,6 @@ intern(Healer *healer, const Rule *rule)
     return found;
 }
 
-static bool
-is_listed(const List *rules, const Rule *rule)
-{
-    ListCell *cell;
-
-    foreach (cell, rules)
-        if (rule_equal(lfirst(cell), rule))
-            return true;
-    return false;
-}
-
 /* Adds the matcher's rules for a payload to `rules`. False when it has no new one. */
 static bool
 ask_matcher(Healer *healer, const Jsonb *payload, List **rules)
@@ -177,7 +166,7 @@ ask_matcher(Healer *healer, const Jsonb *payload, List **rules)
 
     foreach (cell, certain) {
         const Rule *rule = lfirst(cell);
-        FoundRule *found = rule->to && !is_listed(*rules, rule) ? intern(healer, rule) : NULL;
+        FoundRule *found = rule->to && !rules_contain(*rules, rule) ? intern(healer, rule) : NULL;
 
         CHECK_FOR_INTERRUPTS();
         if (found)
@@ -197,14 +186,15 @@ compile(Healer *healer, const List *rules, MemoryContext context)
     return set;
 }
 
+/* A payload that is accepted anyway is not mended by halves: its drift is one decision. */
 static bool
 is_better(const Trial *trial, const Trial *base)
 {
     if (!trial->accepted || trial->fault)
         return false;
-    return !base->accepted ||
-           (trial->application.filled && !jvalue_equal(jvalue_root(trial->application.payload),
-                                                       jvalue_root(base->application.payload)));
+    return !base->accepted || (trial->application.filled && !trial->is_doubted &&
+                               !jvalue_equal(jvalue_root(trial->application.payload),
+                                             jvalue_root(base->application.payload)));
 }
 
 static bool

@@ -10,6 +10,8 @@ describe_opposition(const Comparison *names)
     const char *from = names->extra[SIDE_FROM];
     const char *to = names->extra[SIDE_TO];
 
+    if (names->unit_case)
+        return "the letter case makes another unit, as with Mb and MB";
     if (from && to)
         return psprintf("the names contradict each other: \"%s\" and \"%s\"", from, to);
     return psprintf("one name denies the other: \"%s\"", from ? from : to);
@@ -243,7 +245,8 @@ weigh_values(Overlay *overlay, Link *link)
 {
     const Fit *fit = &link->fit;
     /* A number that becomes a string may have lost its leading zeros. */
-    bool strict = link->names.kinship != KIN_SAME || strcmp(fit->convert, "string") == 0;
+    bool strict = link->names.kinship != KIN_SAME || link->names.type_word ||
+                  strcmp(fit->convert, "string") == 0;
 
     if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL))
         link_veto(link, "the values are unlike those that the field had so far");

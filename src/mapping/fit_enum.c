@@ -25,6 +25,16 @@ text_of(JValue value)
                : JVALUE_ABSENT;
 }
 
+/* FT for full_time, even though ft is a word of its own. */
+static bool
+are_initials(const char *letters, const Words *words)
+{
+    for (int i = 0; i < words->count; i++)
+        if (*letters++ != words->items[i].text[0])
+            return false;
+    return *letters == '\0';
+}
+
 static double
 closeness(Matcher *matcher, JValue text, JValue allowed)
 {
@@ -51,7 +61,9 @@ closeness(Matcher *matcher, JValue text, JValue allowed)
     if (name->concepts.count == 1 && other->concepts.count == 1 &&
         terms_related(name->concepts.items[0].term, other->concepts.items[0].term))
         return Max(MIN_ENUM_SIMILARITY, names.similarity);
-    return names.kinship == KIN_OPPOSED || text.length <= MAX_INITIAL_BYTES ? 0 : names.similarity;
+    if (text.length <= MAX_INITIAL_BYTES)
+        return are_initials(name->spelling, &other->words) ? MIN_ENUM_SIMILARITY : 0;
+    return names.kinship == KIN_OPPOSED ? 0 : names.similarity;
 }
 
 static const JValue *

@@ -83,9 +83,10 @@ read_date_with_time(const Trial *trial, const char *time)
 {
     /* With dots the day comes first, wherever they are used. */
     static const char *const dates[] = {
-        "YYYY-MM-DD",  "YYYY/MM/DD",  "YYYY.MM.DD",    "YYYYMMDD",      "DD.MM.YYYY",
-        "DD MON YYYY", "DD-MON-YYYY", "DD MONTH YYYY", "MON DD, YYYY",  "MONTH DD, YYYY",
-        "MON DD YYYY", "DD/MON/YYYY", "DDMONYYYY",     "DD. MONTH YYYY"};
+        "YYYY-MM-DD",       "YYYY/MM/DD",    "YYYY.MM.DD",    "YYYYMMDD",       "DD.MM.YYYY",
+        "DD MON YYYY",      "DD-MON-YYYY",   "DD MONTH YYYY", "MON DD, YYYY",   "MONTH DD, YYYY",
+        "MON DD YYYY",      "DD/MON/YYYY",   "DDMONYYYY",     "DD. MONTH YYYY", "DY, DD MON YYYY",
+        "DY, MON DD, YYYY", "DY MON DD YYYY"};
 
     for (size_t i = 0; i < lengthof(dates); i++) {
         Fit fit = attempt(trial, psprintf("date:%s%s", dates[i], time));
@@ -120,6 +121,11 @@ read_date(const Trial *trial)
         if (fit.convert || fit.problem)
             return fit;
     }
+    Fit with_year_last = likelier(attempt(trial, "date:DY MON DD HH:MI:SS TZ YYYY"),
+                                  attempt(trial, "date:DY MON DD HH:MI:SS YYYY"));
+
+    if (with_year_last.convert)
+        return with_year_last;
     if (trial->example.type == J_STRING && string_form(trial->example) == FORM_FIGURES)
         return (Fit){.problem =
                          "the dates have no one reading with a day, a month and a full year"};
@@ -228,16 +234,21 @@ read_scale(const Trial *trial, const char *prefix, Fit unscaled)
                    ? likelier(scaled, unscaled)
                    : likelier(unscaled, scaled);
     }
-    if (best.convert && best.likeness >= (unit ? LIKENESS_UNKNOWN : LIKENESS_UNUSUAL))
+    /* A new decimal mark and a new scale at once are too much to guess from a magnitude. */
+    if (best.convert && (best.likeness >= (unit ? LIKENESS_UNKNOWN : LIKENESS_UNUSUAL) ||
+                         strncmp(prefix, "decimal", strlen("decimal")) == 0))
         return best;
 
     bool money = unit ? strcmp(unit->family, "money") == 0 : name_has_role(name, ROLE_MONEY);
     bool time = name_has_role(name, ROLE_DURATION | ROLE_MOMENT);
+    /* Nobody writes cents with decimal places, so such an amount is merely large. */
+    bool in_major_units = money && !time && value_has_places(trial->example);
 
     for (size_t i = 0; i < lengthof(usual_powers); i++) {
         int size = abs(usual_powers[i]);
 
-        if ((money && !time && size == 3) || (time && !money && size == 2))
+        if ((money && !time && size == 3) || (time && !money && size == 2) ||
+            (in_major_units && usual_powers[i] < 0))
             continue;
 
         Fit scaled = attempt_scale(trial, prefix, unscaled, usual_powers[i]);

@@ -97,7 +97,7 @@ healer_end(MemoryContext caller)
 }
 
 static void *
-copy_bytes(const void *bytes, Size size)
+duplicate(const void *bytes, Size size)
 {
     return size > 0 ? memcpy(palloc(size), bytes, size) : NULL;
 }
@@ -110,7 +110,7 @@ keep_payload(const Jsonb *payload, const Jsonb *arrived, const Trial *trial, con
         return payload;
     if (outcome->attempt && payload == trial->application.payload)
         return outcome->attempt;
-    return copy_bytes(payload, VARSIZE(payload));
+    return duplicate(payload, VARSIZE(payload));
 }
 
 /*
@@ -120,13 +120,11 @@ keep_payload(const Jsonb *payload, const Jsonb *arrived, const Trial *trial, con
 static void
 favour_valid_original(const Jsonb *original, Trial *trial)
 {
-    bool is_filled = trial->application.filled;
-
-    if (trial->fault == FAULT_TWO_READINGS || (trial->fault == FAULT_CONFLICT && is_filled))
+    if (trial->fault == FAULT_TWO_READINGS || trial->fault == FAULT_CONFLICT)
         return;
     if (trial->accepted && trial->fault == FAULT_INSTRUCTION)
         trial->fault = FAULT_NONE;
-    if (trial->accepted && is_filled)
+    if (trial->accepted && trial->application.filled)
         return;
     trial->is_doubted |= !trial->accepted;
     trial->accepted = original;
@@ -144,8 +142,7 @@ record_trial(Healer *healer, const Jsonb *arrived, const Trial *trial, Outcome *
                        : trial->accepted != arrived ? VERDICT_REPAIRED
                                                     : VERDICT_CLEAN;
     outcome->applied_count = application->applied_count;
-    outcome->applied =
-        copy_bytes(application->applied, application->applied_count * sizeof(Rule *));
+    outcome->applied = duplicate(application->applied, application->applied_count * sizeof(Rule *));
     if (outcome->verdict == VERDICT_CLEAN || outcome->verdict == VERDICT_REPAIRED) {
         outcome->payload = outcome->attempt =
             keep_payload(trial->accepted, arrived, trial, outcome);
@@ -173,6 +170,8 @@ heal(Healer *healer, Arrived arrived, Outcome *outcome)
 
     if (trial->accepted && !trial->is_valid)
         strays_report(healer, &trial->survey, &trial->application);
+    if (!trial->accepted && !trial->fault)
+        strays_name_conflict(healer, trial);
     if (arrived.validity != INVALID)
         favour_valid_original(arrived.payload, trial);
     MemoryContextSwitchTo(caller);

@@ -3,6 +3,7 @@
 
 #include "mapping/link.h"
 #include "mapping/path.h"
+#include "mapping/value_form.h"
 
 #define MAX_CHAIN 32
 
@@ -61,7 +62,7 @@ slot_subject(Overlay *overlay, const Slot *slot)
         named = named->parent;
     if (named->parent)
         return matcher_name(overlay->matcher, named->key);
-    return matcher_title(overlay->matcher, linitial(slot->shapes));
+    return slot->subject ? slot->subject : matcher_title(overlay->matcher, linitial(slot->shapes));
 }
 
 /* The key under which the payloads have the object that fills a slot, where a link renamed it. */
@@ -98,16 +99,48 @@ compare_with_title(Overlay *overlay, Link *link, const Label *from, Label *to, S
         link->names.similarity = Max(link->names.similarity, 0.9 * titled.similarity);
 }
 
+/* The Forms that a field's strings have by its format, or else have had so far. */
+static uint64
+forms_of_field(Overlay *overlay, const Slot *slot)
+{
+    const char *format = ((const Shape *) linitial(slot->shapes))->format;
+    const FieldProfile *field = profile_of_path(overlay->matcher->knowledge.profile, slot->path);
+
+    if (format && format_forms(format))
+        return format_forms(format);
+    return field ? field->statistics[STAT_FORMS] : 0;
+}
+
 /* tag_list says no more than tags, if it is a list; price_list, a number, says something else. */
 static bool
-names_own_type(const char *word, const Link *link)
+names_own_type(Overlay *overlay, const char *word, const Link *link)
 {
+    static const struct {
+        const char *word;
+        uint32 forms;
+    } string_words[] = {{"time", FORM_DATE | FORM_DATE_TIME},
+                        {"url", FORM_URL},
+                        {"uri", FORM_URL},
+                        {"uuid", FORM_UUID},
+                        {"guid", FORM_UUID},
+                        {"text", FORM_TEXT}};
     uint32 types = link->place->types | slot_types(link->slot);
+    JValue example = place_example(link->place);
 
+    for (size_t i = 0; i < lengthof(string_words); i++)
+        if (strcmp(word, string_words[i].word) == 0)
+            return example.type == J_STRING && (string_form(example) & string_words[i].forms &
+                                                forms_of_field(overlay, link->slot));
     if (strcmp(word, "list") == 0 || strcmp(word, "array") == 0)
         return (link->place->types & slot_types(link->slot) & TYPE_ARRAY) != 0;
     if (strcmp(word, "flag") == 0 || strcmp(word, "boolean") == 0)
         return (types & ~TYPE_NULL) == TYPE_BOOLEAN;
+    if (strcmp(word, "count") == 0)
+        return (types & ~TYPE_NULL) == TYPE_INTEGER;
+    /* An amount's value is the amount, but the value of a stock or of a discount need not be. */
+    if (strcmp(word, "value") == 0)
+        return words_contain(&matcher_name(overlay->matcher, link->slot->key)->words, "amount") ||
+               words_contain(&matcher_name(overlay->matcher, link->slot->key)->words, "price");
     return (types & TYPE_STRING) != 0;
 }
 
@@ -141,9 +174,12 @@ link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
 
     *link = (Link){.place = place, .slot = slot};
     link->names = labels_compare(&labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
-    if (link->names.kinship == KIN_MEANING && link->names.type_word &&
-        names_own_type(link->names.type_word, link))
-        link->names.kinship = KIN_SAME;
+    if (link->names.type_word && names_own_type(overlay, link->names.type_word, link))
+        link->names = (Comparison){.kinship = KIN_SAME,
+                                   .similarity = link->names.similarity,
+                                   .type_word = link->names.type_word,
+                                   .shares_word = true,
+                                   .shares_content = true};
     if (!overlay->in_load)
         compare_with_title(overlay, link, &labels[SIDE_FROM], &labels[SIDE_TO], surroundings);
     return true;

@@ -69,7 +69,10 @@ extern bool overlay_align(Overlay *overlay);
 
 /* envelope.c: links one object that only wraps its parent's fields. */
 extern bool overlay_open_envelope(Overlay *overlay);
-/* Marks the absent objects whose fields now stand in their parent. */
+/* subject.c: finds a word that most of the record's keys have gained or lost, such as product_. */
+extern void overlay_find_subject(Overlay *overlay);
+
+/* envelope.c: marks the absent objects whose fields now stand in their parent. */
 extern void overlay_find_dissolved(Overlay *overlay);
 
 typedef enum Boldness {

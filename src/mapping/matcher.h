@@ -62,6 +62,9 @@ typedef enum Suspicion {
 /* Runs for every stray key of every row, so it remembers what it has worked out. */
 extern Suspicion matcher_judge_stray(Matcher *matcher, JValue payload, const Stray *stray);
 
+/* The path of a field beside a forbidden stray that has its words and another value, or NULL. */
+extern char *matcher_contested_field(Matcher *matcher, JValue payload, const Stray *stray);
+
 /* Whether a key is itself data (an email, an id, a date), which must never be shown. */
 extern bool key_is_data(JValue key);
 

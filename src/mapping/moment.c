@@ -18,6 +18,7 @@ typedef enum Part {
     PART_MINUTE,
     PART_SECOND,
     PART_MONTH_NAME,
+    PART_WEEKDAY,
     PART_MERIDIEM,
     PART_ZONE,
     PART_LITERAL,
@@ -41,18 +42,21 @@ static const struct {
     const char *name;
     Part part;
 } part_names[] = {
-    {"YYYY", PART_YEAR},      {"MONTH", PART_MONTH_NAME}, {"MMMM", PART_MONTH_NAME},
-    {"MON", PART_MONTH_NAME}, {"MMM", PART_MONTH_NAME},   {"MM", PART_MONTH},
-    {"MI", PART_MINUTE},      {"M", PART_MONTH},          {"DD", PART_DAY},
-    {"D", PART_DAY},          {"HH24", PART_HOUR},        {"HH12", PART_HOUR},
-    {"HH", PART_HOUR},        {"H", PART_HOUR},           {"SS", PART_SECOND},
-    {"AM", PART_MERIDIEM},    {"PM", PART_MERIDIEM},      {"TZ", PART_ZONE},
-    {"Z", PART_ZONE},
+    {"YYYY", PART_YEAR},       {"DAY", PART_WEEKDAY},    {"MONTH", PART_MONTH_NAME},
+    {"MMMM", PART_MONTH_NAME}, {"MON", PART_MONTH_NAME}, {"MMM", PART_MONTH_NAME},
+    {"MM", PART_MONTH},        {"MI", PART_MINUTE},      {"M", PART_MONTH},
+    {"DD", PART_DAY},          {"DY", PART_WEEKDAY},     {"D", PART_DAY},
+    {"HH24", PART_HOUR},       {"HH12", PART_HOUR},      {"HH", PART_HOUR},
+    {"H", PART_HOUR},          {"SS", PART_SECOND},      {"AM", PART_MERIDIEM},
+    {"PM", PART_MERIDIEM},     {"TZ", PART_ZONE},        {"Z", PART_ZONE},
 };
 
 static const char *const month_names[MONTHS_PER_YEAR] = {
     "january", "february", "march",     "april",   "may",      "june",
     "july",    "august",   "september", "october", "november", "december"};
+
+static const char *const weekday_names[] = {"sunday",   "monday", "tuesday", "wednesday",
+                                            "thursday", "friday", "saturday"};
 
 static bool
 is_digit(char c)
@@ -78,6 +82,9 @@ take_word(const char **text, const char *word, size_t length)
 static Token
 take_token(const char **text)
 {
+    /* The D of MDYYYY is a day, and its Y the year's. */
+    if (pg_strncasecmp(*text, "DYY", 3) == 0 && take_word(text, "D", 1))
+        return (Token){.part = PART_DAY};
     for (size_t i = 0; i < lengthof(part_names); i++)
         if (take_word(text, part_names[i].name, strlen(part_names[i].name)))
             return (Token){.part = part_names[i].part};
@@ -159,11 +166,12 @@ take_fraction(const char **text, Moment *moment)
     return true;
 }
 
+/* In full or by its first three letters. The position counts from 1. */
 static bool
-take_month_name(const char **text, int *month)
+take_name(const char **text, const char *const *names, int count, int *position)
 {
-    for (*month = 1; *month <= MONTHS_PER_YEAR; ++*month) {
-        const char *name = month_names[*month - 1];
+    for (*position = 1; *position <= count; ++*position) {
+        const char *name = names[*position - 1];
 
         if (take_word(text, name, strlen(name)) || take_word(text, name, 3))
             return true;
@@ -198,7 +206,9 @@ take_part(const char **text, Token token, int *parts, Moment *moment)
     case PART_SECOND:
         return take_digits(text, 2, 2, &parts[PART_SECOND]) && take_fraction(text, moment);
     case PART_MONTH_NAME:
-        return take_month_name(text, &parts[PART_MONTH]);
+        return take_name(text, month_names, lengthof(month_names), &parts[PART_MONTH]);
+    case PART_WEEKDAY:
+        return take_name(text, weekday_names, lengthof(weekday_names), &parts[PART_WEEKDAY]);
     case PART_MERIDIEM:
         parts[PART_MERIDIEM] = take_word(text, "PM", 2);
         return parts[PART_MERIDIEM] || take_word(text, "AM", 2);
@@ -243,6 +253,9 @@ moment_read(const DatePattern *pattern, const char *text, Moment *moment)
     if (year < 1 || month < 1 || month > MONTHS_PER_YEAR || day < 1 ||
         day > day_tab[isleap(year)][month - 1] || hour >= HOURS_PER_DAY ||
         parts[PART_MINUTE] >= MINS_PER_HOUR || parts[PART_SECOND] >= SECS_PER_MINUTE)
+        return CONVERT_REFUSED;
+
+    if (pattern->has[PART_WEEKDAY] && j2day(date2j(year, month, day)) + 1 != parts[PART_WEEKDAY])
         return CONVERT_REFUSED;
 
     int of_day = hour * SECS_PER_HOUR + parts[PART_MINUTE] * SECS_PER_MINUTE + parts[PART_SECOND];

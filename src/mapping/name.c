@@ -1,8 +1,7 @@
-/* Reads a key as words: splits it, writes out abbreviations, and finds the words' meanings. */
+/* Reads a key as words: parts compounds, writes out abbreviations, and finds the meanings. */
 #include "compat.h"
 
 #include "common/hashfn.h"
-#include "lib/stringinfo.h"
 #include "mapping/name.h"
 
 #define MAX_NAME_BYTES 120
@@ -12,131 +11,9 @@
 #define MIN_LONE_PART_BYTES 5
 
 #define ROLES_WITHOUT_CONTENT                                                                      \
-    (ROLE_NEUTRAL | ROLE_MILD | ROLE_MILD_PREFIX | ROLE_HEAD | ROLE_CURRENCY)
-
-typedef enum Letter {
-    LETTER_NONE,
-    LETTER_LOWER,
-    LETTER_UPPER,
-    LETTER_DIGIT
-} Letter;
+    (ROLE_NEUTRAL | ROLE_MILD | ROLE_MILD_PREFIX | ROLE_HEAD | ROLE_CURRENCY | ROLE_FORM)
 
 static const Term unknown_term = {.text = ""};
-
-/* U+00C0 to U+00DF; the lower-case letters follow in the same order. */
-static const char *const latin_letters[32] = {
-    "a", "a", "a", "a", "ae", "a", "ae", "c", "e", "e", "e", "e", "i",  "i", "i",  "i",
-    "d", "n", "o", "o", "o",  "o", "oe", "x", "o", "u", "u", "u", "ue", "y", "th", "ss"};
-
-/* Signs that carry meaning in a key, and so are no separators. */
-static const struct {
-    const char *sign;
-    const char *word;
-} signs[] = {{"%", "percent"}, {"#", "number"}, {"+", "plus"}, {"<", "below"},
-             {">", "above"},   {"!", "not"},    {"€", "eur"},  {"£", "gbp"},
-             {"¥", "yen"},     {"°", ""},       {"µ", "micro"}};
-
-static const char *
-sign_at(JValue key, uint32 at, uint32 *length)
-{
-    *length = 1;
-    if (key.data[at] == '$' && at > 0)
-        return "dollar";
-    if (key.data[at] == '-' && at == 0)
-        return "minus";
-    for (size_t i = 0; i < lengthof(signs); i++) {
-        *length = strlen(signs[i].sign);
-        if (key.length - at >= *length && memcmp(key.data + at, signs[i].sign, *length) == 0)
-            return signs[i].word;
-    }
-    return NULL;
-}
-
-/* Bytes of other scripts count as lower-case letters, and are kept as they are. */
-static Letter
-letter_at(JValue key, uint32 at)
-{
-    if (at >= key.length)
-        return LETTER_NONE;
-
-    unsigned char byte = key.data[at];
-
-    if (byte == 0xC3 && at + 1 < key.length)
-        return (unsigned char) key.data[at + 1] < 0x9F ? LETTER_UPPER : LETTER_LOWER;
-    if (byte >= 0x80 || (byte >= 'a' && byte <= 'z'))
-        return LETTER_LOWER;
-    if (byte >= 'A' && byte <= 'Z')
-        return LETTER_UPPER;
-    return byte >= '0' && byte <= '9' ? LETTER_DIGIT : LETTER_NONE;
-}
-
-static bool
-starts_word(JValue key, uint32 at, Letter previous)
-{
-    Letter letter = letter_at(key, at);
-
-    if (previous == LETTER_NONE || (previous == LETTER_DIGIT) != (letter == LETTER_DIGIT))
-        return true;
-    if (letter != LETTER_UPPER)
-        return false;
-    if (previous == LETTER_LOWER)
-        return true;
-    /* HTTPServer has two words, URLs has one. */
-    return letter_at(key, at + 1) == LETTER_LOWER &&
-           (key.data[at + 1] != 's' || letter_at(key, at + 2) == LETTER_LOWER);
-}
-
-static void
-separate(StringInfo phrase)
-{
-    if (phrase->len > 0)
-        appendStringInfoChar(phrase, '_');
-}
-
-char *
-name_as_phrase(JValue key)
-{
-    /* No byte grows to more than a sign's word and its separator. */
-    StringInfoData phrase = {.maxlen = (int) key.length * 8 + 1};
-    Letter previous = LETTER_NONE;
-
-    phrase.data = palloc0(phrase.maxlen);
-    for (uint32 at = 0, length; at < key.length; at += length) {
-        Letter letter = letter_at(key, at);
-        bool plain = letter != LETTER_NONE && !IS_HIGHBIT_SET(key.data[at]);
-        const char *sign = plain ? NULL : sign_at(key, at, &length);
-
-        if (sign) {
-            if (sign[0] != '\0')
-                separate(&phrase);
-            appendStringInfoString(&phrase, sign);
-            previous = LETTER_NONE;
-            continue;
-        }
-        length = (unsigned char) key.data[at] == 0xC3 && at + 1 < key.length ? 2 : 1;
-        if (letter != LETTER_NONE && starts_word(key, at, previous))
-            separate(&phrase);
-        if (length == 2)
-            appendStringInfoString(&phrase, latin_letters[key.data[at + 1] & 31]);
-        else if (letter != LETTER_NONE)
-            appendStringInfoChar(&phrase, (char) pg_ascii_tolower(key.data[at]));
-        previous = letter;
-    }
-    return phrase.data;
-}
-
-char *
-words_as_phrase(const Words *words)
-{
-    StringInfoData phrase;
-
-    initStringInfo(&phrase);
-    for (int i = 0; i < words->count; i++) {
-        separate(&phrase);
-        appendStringInfoString(&phrase, words->items[i].text);
-    }
-    return phrase.data;
-}
 
 static void
 add_word(Words *words, Word word)
@@ -487,17 +364,28 @@ concepts_of(const Dictionary *dictionary, Words words)
     return rewrite(dictionary, rewrite(dictionary, rewrite(dictionary, words, true), false), true);
 }
 
+/* Salesforce ends the name of every custom field so. */
+static JValue
+without_custom_mark(JValue key)
+{
+    if (key.length > 3 && pg_strncasecmp(key.data + key.length - 3, "__c", 3) == 0)
+        key.length -= 3;
+    return key;
+}
+
 KeyName *
 name_read(const Dictionary *dictionary, JValue key)
 {
     KeyName *name = palloc0(sizeof(KeyName));
-    const char *phrase = key.length <= MAX_NAME_BYTES ? name_as_phrase(key) : "";
+    const char *phrase =
+        key.length <= MAX_NAME_BYTES ? name_as_phrase(without_custom_mark(key)) : "";
     Words words = {0};
 
     add_phrase(dictionary, phrase, &words);
     read_leading_number(dictionary, &words);
     words = rewrite(dictionary, rewrite(dictionary, words, false), false);
     name->spelling = phrase[0] != '\0' ? spelling_of(phrase) : jvalue_to_cstring(key);
+    name->unit_letter = key_unit_letter(key);
     name->words = without_grammar(words);
     name->concepts = without_grammar(concepts_of(dictionary, words));
     if (words.count > 1 && (words.items[0].term->roles & ROLE_OPENING))

@@ -23,6 +23,8 @@ typedef struct KeyName {
     Words words;          /* with abbreviations written out */
     Words concepts;       /* translated, and with one word for all its synonyms */
     const char *opening;  /* "is", "has" or NULL */
+    char unit_letter; /* the b of Mb or the M of MW, where the key's style does not dictate its case
+                       */
     /* A bit for each word and concept with content. A typo leaves its word's bit as it is. */
     uint64 word_bits;
     uint64 concept_bits;
@@ -37,9 +39,19 @@ extern KeyName *name_copy(const KeyName *name);
 /* The concepts of a sentence, such as a description. */
 extern Words text_concepts(const Dictionary *dictionary, JValue text);
 
+/* See KeyName.unit_letter; 0 when there is none. */
+extern char key_unit_letter(JValue key);
+
 /* The words joined by `_`, as the dictionary keeps a phrase. */
 extern char *name_as_phrase(JValue key);
 extern char *words_as_phrase(const Words *words);
+
+/* Megabits and megabytes, milliwatts and megawatts. */
+static inline bool
+names_differ_in_unit(const KeyName *a, const KeyName *b)
+{
+    return a->unit_letter && b->unit_letter && a->unit_letter != b->unit_letter;
+}
 
 extern bool words_contain(const Words *words, const char *text);
 extern bool name_has_role(const KeyName *name, uint32 roles);
@@ -87,6 +99,7 @@ typedef struct Comparison {
     bool plural;         /* one name ends in a plural, the other does not */
     bool reordered;
     bool typo;
+    bool unit_case; /* the names are opposed by a unit's letter case */
     bool near_miss; /* two words that differ are spelt nearly alike */
     uint32 shared_roles;
     bool bare_content; /* the key is only the `value` of its parent */
@@ -94,6 +107,13 @@ typedef struct Comparison {
 
 extern Comparison labels_compare(const Label *from, const Label *to, Surroundings surroundings);
 extern Comparison names_compare(const KeyName *from, const KeyName *to);
+
+/* amount and refund_amount, id and parent_id: the word that differs is what matters. */
+static inline bool
+names_mean_another_thing(const Comparison *names)
+{
+    return names->shares_word && (names->extra_roles & (ROLE_RELATIVE | ROLE_OTHER_QUANTITY));
+}
 
 /* A quick test for where pairs are many: whether one name's content may lie within the other's. */
 static inline bool
@@ -108,6 +128,9 @@ names_may_agree(const KeyName *a, const KeyName *b)
 
 /* Whether one word is unmistakably the other, misspelt. */
 extern bool words_are_typo(const Word *a, const Word *b);
+
+/* Whether one is no word, but the other cut short or without its vowels: calib, thrshld. */
+extern bool word_is_short_for(const Word *part, const Word *whole);
 
 extern bool words_are_one_slip_apart(const Word *a, const Word *b);
 

@@ -160,6 +160,12 @@ count_left_over(const Row *row)
 }
 
 static bool
+are_respelt(const Word *from, const Word *to)
+{
+    return words_are_typo(from, to) || word_is_short_for(from, to);
+}
+
+static bool
 pair_typos(Row *rows)
 {
     bool found = false;
@@ -167,7 +173,7 @@ pair_typos(Row *rows)
     for (int i = 0; i < rows[SIDE_FROM].count; i++)
         for (int j = 0; j < rows[SIDE_TO].count; j++)
             if (is_left_over(&rows[SIDE_FROM].items[i]) && is_left_over(&rows[SIDE_TO].items[j]) &&
-                words_are_typo(rows[SIDE_FROM].items[i].word, rows[SIDE_TO].items[j].word)) {
+                are_respelt(rows[SIDE_FROM].items[i].word, rows[SIDE_TO].items[j].word)) {
                 pair_items(rows, i, j);
                 found = true;
             }
@@ -350,7 +356,9 @@ classify_left_over(const Row *rows, Comparison *result)
             else {
                 if (!result->extra[side] || has_role(item, ROLE_RELATIVE | ROLE_QUALIFIER))
                     result->extra[side] = item->word->text;
-                result->extra_roles |= term->roles;
+                /* With a near synonym on the other side, a word makes no other quantity. */
+                result->extra_roles |=
+                    term->roles & (item->strength > 0 ? ~ROLE_OTHER_QUANTITY : ~0U);
                 result->extra_count++;
                 result->akin &= item->strength == NEAR_SYNONYM_STRENGTH;
             }
@@ -404,6 +412,33 @@ similarity_of(const Row *rows)
     return matched / total;
 }
 
+static bool
+names_a_time(const Word *word)
+{
+    return strcmp(word->text, "date") == 0 || strcmp(word->text, "time") == 0 ||
+           strcmp(word->text, "timestamp") == 0 || strcmp(word->text, "datetime") == 0;
+}
+
+/* The ending in which alone the names differ, if it may only say what form the value has. */
+static const char *
+find_type_word(const Row *rows, int left_over)
+{
+    const Item *from = &rows[SIDE_FROM].items[rows[SIDE_FROM].count - 1];
+    const Item *to = &rows[SIDE_TO].items[rows[SIDE_TO].count - 1];
+    const Item *ending = is_left_over(from) ? from : to;
+    const Word *other = (ending == from ? to : from)->word;
+
+    if (!is_left_over(ending) || left_over != is_left_over(from) + is_left_over(to))
+        return NULL;
+    if (names_a_time(ending->word))
+        return left_over == 1 || names_a_time(other) ? "time" : NULL;
+    if (left_over > 1)
+        return NULL;
+    if (strcmp(ending->word->text, "count") == 0)
+        return other->plural ? "count" : NULL;
+    return has_role(ending, ROLE_FORM | ROLE_TYPE) ? ending->word->text : NULL;
+}
+
 static Comparison
 compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool by_meaning)
 {
@@ -419,13 +454,8 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     int left = count_left_over(&rows[SIDE_FROM]) + count_left_over(&rows[SIDE_TO]);
     bool opposed = left > 0 && find_opposition(rows, &result);
 
-    for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
-        const Item *ending = &rows[side].items[rows[side].count - 1];
-
-        if (left == 1 && !by_meaning && !result.reordered && is_left_over(ending) &&
-            has_role(ending, ROLE_TYPE))
-            result.type_word = ending->word->text;
-    }
+    if (!by_meaning && !opposed && !result.reordered && result.shares_content && shared > 0)
+        result.type_word = find_type_word(rows, left);
     if (!opposed && left > 0) {
         match_loosely(rows, &result);
         classify_left_over(rows, &result);
@@ -467,6 +497,8 @@ labels_compare(const Label *from, const Label *to, Surroundings surroundings)
     const char *opening = from->segments[from->count - 1]->opening;
     const char *other = to->segments[to->count - 1]->opening;
 
+    if (names_differ_in_unit(from->segments[from->count - 1], to->segments[to->count - 1]))
+        return (Comparison){.kinship = KIN_OPPOSED, .similarity = 1, .unit_case = true};
     if (are_spelt_alike(from, to))
         return (Comparison){
             .kinship = KIN_SAME, .similarity = 1, .shares_word = true, .shares_content = true};
@@ -474,12 +506,15 @@ labels_compare(const Label *from, const Label *to, Surroundings surroundings)
     Comparison literal = compare_rows(from, to, surroundings, false);
 
     /* has_manager is not is_manager. */
-    if (literal.kinship >= KIN_MEANING && opening && other && strcmp(opening, other) != 0)
+    if ((literal.kinship >= KIN_MEANING || literal.type_word) && opening && other &&
+        strcmp(opening, other) != 0)
         return (Comparison){.kinship = KIN_OPPOSED, .extra = {opening, other}};
-    if (literal.kinship == KIN_SAME || (literal.kinship == KIN_MEANING && literal.type_word))
+    if (literal.kinship == KIN_SAME)
         return literal;
 
     Comparison meant = compare_rows(from, to, surroundings, true);
+
+    meant.type_word = literal.type_word;
 
     if (literal.kinship == KIN_MEANING && meant.kinship < KIN_MEANING)
         return literal;

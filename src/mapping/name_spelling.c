@@ -3,6 +3,9 @@
 
 #include "mapping/name.h"
 
+#define MIN_SHORTENING_BYTES 4
+#define MAX_ACRONYM_BYTES 4
+
 typedef enum Slip {
     SLIP_NONE,    /* more than one slip apart */
     SLIP_SWAPPED, /* two neighbouring letters */
@@ -94,6 +97,32 @@ words_are_typo(const Word *a, const Word *b)
     return false;
 }
 
+/* Whether the letters are the word's, less its vowels and the doubles of its consonants. */
+static bool
+is_skeleton(const char *letters, const char *word)
+{
+    if (*letters++ != *word++)
+        return false;
+    for (; *word; word++)
+        if (*word == *letters && !is_vowel(*word))
+            letters++;
+        else if (!is_vowel(*word) && *word != 'y' && *word != word[-1])
+            return false;
+    return *letters == '\0';
+}
+
+/* Shorter ones are too often acronyms: gst is a tax, and no guest. */
+bool
+word_is_short_for(const Word *part, const Word *whole)
+{
+    size_t length = strlen(part->text);
+
+    return !part->known && whole->term->text[0] != '\0' && !whole->term->unit &&
+           length >= MIN_SHORTENING_BYTES && length + 2 <= strlen(whole->text) &&
+           is_letters(part->text) &&
+           (strncmp(part->text, whole->text, length) == 0 || is_skeleton(part->text, whole->text));
+}
+
 bool
 words_are_one_slip_apart(const Word *a, const Word *b)
 {
@@ -107,6 +136,9 @@ words_are_look_alikes(const Word *a, const Word *b)
 {
     size_t at;
 
+    /* One letter makes another acronym: cpc and cpm, eta and etd. */
+    if (!a->known && !b->known && strlen(a->text) <= MAX_ACRONYM_BYTES)
+        return slip_between(a->text, b->text, &at) >= SLIP_VOWEL;
     if (a->term->text[0] == '\0' || b->term->text[0] == '\0' || strlen(a->text) < 5 ||
         terms_related(a->term, b->term))
         return false;

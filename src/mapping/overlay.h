@@ -50,6 +50,7 @@ struct Slot {
     List *expanded; /* the shapes whose fields are among its children */
     List *children;
     List *places;
+    const KeyName *subject; /* what the payloads' keys show the record to be, or NULL */
     bool required;
     bool spelling_indexed;
     bool dissolved; /* the payloads have its fields in place of it */

@@ -70,7 +70,7 @@ names_testimony(const Link *link)
     if (link->by_title)
         return "names: the key is the field's title";
     if (link->names.typo)
-        return "names: the same words, with a typo";
+        return "names: the same words, misspelt or cut short";
     return link->names.kinship == KIN_SAME ? "names: the same words" : "names: they mean the same";
 }
 
@@ -178,6 +178,9 @@ explain_oppositions(Overlay *overlay)
             link_withhold(overlay, &best, "the key used to arrive beside the field");
         else if (best.names.extra_roles & ROLE_RELATIVE)
             link_withhold(overlay, &best, "one of the names points to another record or time");
+        else if (names_mean_another_thing(&best.names))
+            link_withhold(overlay, &best,
+                          "one of the names has a word that makes it another thing");
     }
 }
 

@@ -85,15 +85,20 @@ may_set_aside(Healer *healer, Spot *spot)
     return !note->is_banned && (note->rule || healer->setup.knowledge.risk != RISK_HIGH);
 }
 
+static Stray
+stray_of(const Finding *finding)
+{
+    return (Stray){finding->spot->parent->path, finding->parent_shape, finding->parent,
+                   finding->spot->key, finding->value};
+}
+
 static Suspicion
 judge(Healer *healer, JValue payload, const Finding *finding)
 {
-    Spot *spot = finding->spot;
-    Stray stray = {spot->parent->path, finding->parent_shape, finding->parent, spot->key,
-                   finding->value};
+    Stray stray = stray_of(finding);
 
     /* A person has said that this key stands for no field. */
-    if (is_approved(note_of(healer, spot)))
+    if (is_approved(note_of(healer, finding->spot)))
         return STRAY_UNRELATED;
     return matcher_judge_stray(healer_matcher(healer), payload, &stray);
 }
@@ -131,6 +136,27 @@ strays_judge(Healer *healer, JValue payload, Survey *survey)
     return counts;
 }
 
+void
+strays_name_conflict(Healer *healer, Trial *trial)
+{
+    for (int i = 0; i < trial->survey.count; i++) {
+        const Finding *finding = &trial->survey.findings[i];
+
+        if (!finding_is_forbidden(finding) || finding->is_harmless)
+            continue;
+
+        Stray stray = stray_of(finding);
+        const char *field =
+            matcher_contested_field(healer_matcher(healer), jvalue_root(trial->surveyed), &stray);
+
+        if (field) {
+            trial->fault = FAULT_CONFLICT;
+            trial->subject = field;
+            return;
+        }
+    }
+}
+
 static Rule *
 set_aside_rule(Healer *healer, Spot *spot)
 {
@@ -166,11 +192,11 @@ strays_report(Healer *healer, const Survey *survey, Application *application)
         spot->marks[FINDING_STRAY] = mark;
 
         Rule *rule = set_aside_rule(healer, spot);
-        bool is_listed = false;
+        bool has_run = false;
 
         for (int j = 0; rule->approved && j < application->applied_count; j++)
-            is_listed |= applied[j] == rule;
-        if (!is_listed)
+            has_run |= applied[j] == rule;
+        if (!has_run)
             applied[count++] = rule;
     }
     application->applied = applied;

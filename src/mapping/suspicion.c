@@ -352,18 +352,32 @@ is_lacking(JValue value)
     return value.type == J_ABSENT || value.type == J_NULL;
 }
 
+/* The old and the new key with different values are a conflict, and neither is spare. */
 static bool
-is_suspicious(const Lead *lead, JValue payload, const Stray *stray)
+is_conflict(const Lead *lead, JValue field, const Stray *stray)
+{
+    return lead->ground == GROUND_SAME && stray->parent_shape->closed && !lead->for_inner &&
+           !lead->from_root && !is_lacking(field) && !jvalue_equal(field, stray->value);
+}
+
+static JValue
+field_value(const Lead *lead, JValue payload, const Stray *stray)
 {
     JValue field = lead->from_root ? payload : stray->parent;
-    JValue value = stray->value;
 
     for (int i = 0; i < lead->depth; i++)
         field = jvalue_member(field, lead->path[i]);
-    /* The old and the new key with different values are a conflict, and neither is spare. */
+    return field;
+}
+
+static bool
+is_suspicious(const Lead *lead, JValue payload, const Stray *stray)
+{
+    JValue field = field_value(lead, payload, stray);
+    JValue value = stray->value;
+
     if (!is_lacking(field))
-        return lead->ground == GROUND_SAME && stray->parent_shape->closed && !lead->for_inner &&
-               !lead->from_root && !jvalue_equal(field, value);
+        return is_conflict(lead, field, stray);
     if (lead->for_inner || lead->ground >= GROUND_MEANING)
         return true;
     if (lead->ground == GROUND_RELATED)
@@ -435,4 +449,22 @@ stray_judge(Matcher *matcher, JValue payload, const Stray *stray)
     if ((suspect || forbidden) && holds_instruction(stray->value, 0))
         return STRAY_INSTRUCTION;
     return suspect ? STRAY_SUSPECT : STRAY_UNRELATED;
+}
+
+char *
+matcher_contested_field(Matcher *matcher, JValue payload, const Stray *stray)
+{
+    const Dossier *dossier = find_dossier(matcher, payload, stray);
+
+    for (const Lead *lead = dossier->leads; lead < dossier->leads + dossier->lead_count; lead++) {
+        if (!is_conflict(lead, field_value(lead, payload, stray), stray))
+            continue;
+
+        char *path = pstrdup(stray->parent_path);
+
+        for (int i = 0; i < lead->depth; i++)
+            path = path_append(path, lead->path[i]);
+        return path;
+    }
+    return NULL;
 }

@@ -72,6 +72,8 @@ typedef struct StrayCounts {
 extern StrayCounts strays_judge(Healer *healer, JValue payload, Survey *survey);
 /* Adds the rules that the survey's forbidden keys are reported under. */
 extern void strays_report(Healer *healer, const Survey *survey, Application *application);
+/* Where a forbidden key is a filled field's other name and has another value, sets that fault. */
+extern void strays_name_conflict(Healer *healer, Trial *trial);
 /* The stray key's spot, or PARENT/(any) for a key that is data or one name too many. */
 extern Spot *stray_shown_as(Healer *healer, Spot *spot);
 extern void strays_index_rules(Healer *healer);

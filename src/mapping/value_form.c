@@ -11,6 +11,7 @@
 #define MAX_MASK_BYTES 40
 #define MAX_PREFIX_LETTERS 6
 #define MAX_KEY_BYTES 100
+#define MIN_TOKEN_BYTES 12
 
 static bool
 is_digit(char byte)
@@ -49,6 +50,9 @@ typedef struct Census {
     uint32 letters;
     uint32 spaces;
     uint32 dots;
+    uint32 colons;
+    uint32 hex_digits;
+    uint32 humps; /* capitals after a small letter */
     uint32 longest_number;
     uint32 alternations; /* between letters and digits */
     bool mailbox;        /* something, an @ and later a dot */
@@ -72,6 +76,9 @@ take_census(JValue string)
         census.letters += is_letter(byte);
         census.spaces += byte == ' ';
         census.dots += byte == '.';
+        census.colons += byte == ':';
+        census.hex_digits += isxdigit((unsigned char) byte) != 0;
+        census.humps += is_upper(byte) && previous >= 'a' && previous <= 'z';
         census.alternations +=
             (is_digit(byte) && is_letter(previous)) || (is_letter(byte) && is_digit(previous));
         census.mailbox |= after_at && byte == '.';
@@ -111,6 +118,24 @@ string_form(JValue string)
     if (census.mailbox)
         return FORM_EMAIL;
     return census.digits > 0 ? FORM_CODE : FORM_WORD;
+}
+
+uint32
+format_forms(const char *format)
+{
+    static const struct {
+        const char *format;
+        Form form;
+    } formats[] = {{"date", FORM_DATE},
+                   {"date-time", FORM_DATE_TIME},
+                   {"uri", FORM_URL},
+                   {"uuid", FORM_UUID},
+                   {"email", FORM_EMAIL}};
+
+    for (size_t i = 0; i < lengthof(formats); i++)
+        if (strcmp(format, formats[i].format) == 0)
+            return formats[i].form;
+    return 0;
 }
 
 static char
@@ -273,6 +298,29 @@ may_be_a_persons_name(JValue key)
     return true;
 }
 
+/* cus_NffrFeUfNV2Hib: after its last separator, too many changes of case for words. */
+static bool
+is_random_token(JValue key)
+{
+    uint32 start = key.length;
+
+    while (start > 0 && isalnum((unsigned char) key.data[start - 1]))
+        start--;
+
+    JValue token = jvalue_string(key.data + start, key.length - start);
+
+    if (token.length < MIN_TOKEN_BYTES)
+        return false;
+
+    Census census = take_census(token);
+    uint32 changes = census.humps + census.alternations;
+
+    /* A name in camel case has no prefix, and seldom a digit inside. */
+    return start > 0 && key.data[start - 1] == '_'
+               ? changes * 4 > token.length
+               : census.alternations > 1 && changes * 3 > token.length;
+}
+
 bool
 key_is_data(JValue key)
 {
@@ -282,6 +330,11 @@ key_is_data(JValue key)
     Census census = take_census(key);
 
     if (census.mailbox || census.scheme || census.spaces > 5)
+        return true;
+    /* A MAC or IPv6 address. */
+    if (census.colons > 1 && census.colons + census.hex_digits == key.length)
+        return true;
+    if (is_random_token(key))
         return true;
     if (census.digits == 0)
         return census.spaces > 0 && is_upper(key.data[0]) && may_be_a_persons_name(key);

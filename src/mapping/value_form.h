@@ -25,6 +25,9 @@ typedef enum Form {
 
 extern Form string_form(JValue string);
 
+/* The Form of the strings of a JSON Schema format; 0 for one that has none of its own. */
+extern uint32 format_forms(const char *format);
+
 /* Each letter as A or a and each digit as 9, after the first `kept` bytes. Long text is cut. */
 extern char *string_mask(JValue string, uint32 kept);
 

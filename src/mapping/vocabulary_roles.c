@@ -25,13 +25,17 @@ const char vocabulary_roles[] =
     "relative: parent child previous prior next old former original before after related linked "
     "referrer referring referral root master other alternative secondary backup replaced "
     "replacement predecessor successor spouse manager upstream downstream duplicate;"
-    "qualifier: new last first initial final minimum maximum average median peak total sub partial "
-    "net gross refund refunded return returned canceled voided reversed pending remaining "
-    "outstanding estimated expected planned scheduled requested proposed suggested actual default "
-    "target limit threshold base list discounted adjusted converted settled local foreign internal "
-    "external legacy test sample draft temporary billing shipping tax fee discount deleted failed "
-    "rejected error masked hashed encrypted translated display cumulative daily weekly monthly "
-    "yearly annual delta change forecast reserved available emergency primary gift free;"
+    "qualifier: new last first initial final total sub return expected planned scheduled requested "
+    "actual default target limit threshold base list local internal external legacy test sample "
+    "billing shipping error display daily weekly monthly yearly annual change available primary "
+    "free net gross;"
+    "other_quantity: minimum maximum average median peak partial refund refunded returned canceled "
+    "voided reversed pending remaining outstanding estimated proposed suggested discounted "
+    "adjusted "
+    "converted settled foreign draft temporary tax fee discount deleted failed rejected masked "
+    "hashed encrypted translated cumulative delta forecast reserved emergency gift compare "
+    "recommended disputed overdue;"
+    "form: url uri uuid guid text value count timestamp datetime;"
     "negation: not non without un excluding excl disable disallow hide never anti;"
     "money: amount price total cost fee charge tax tip discount balance salary premium fare "
     "revenue payment deposit refund budget spend rent pay value net gross surcharge;"
@@ -72,7 +76,10 @@ const char vocabulary_contrasts[] =
     "plus minus; up down; like dislike; city county country state street; rate/percent amount "
     "count;"
     "id ip; iban bic; question answer; wholesale retail; fixed variable; physical virtual;"
-    "temperature humidity pressure; voltage current power energy; cpu memory disk;";
+    "temperature humidity pressure; voltage current power energy; cpu memory disk;"
+    "temperature humidity battery speed signal weight; admission/admitted discharge/discharged;"
+    "authorized captured settled refunded; work/business personal/private; birth death;"
+    "hire/hired termination/terminated; click impression conversion;";
 
 /* Within a family, units differ by a power of ten. A family of one converts to nothing. */
 const char vocabulary_units[] =
