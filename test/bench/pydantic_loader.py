@@ -34,7 +34,7 @@ def _type_of(schema: dict[str, Any]) -> Any:
         }
         return pydantic.create_model("Part", __config__={"extra": "forbid"}, **fields)
     if schema["type"] == "array":
-        base = list.__class_getitem__(_type_of(schema["items"]))
+        base: Any = list.__class_getitem__(_type_of(schema["items"]))
     else:
         base = TYPES[schema.get("format", schema["type"])]
     limits = {CONSTRAINTS[key]: schema[key] for key in CONSTRAINTS if key in schema}
