@@ -34,6 +34,7 @@ def test_each_case_gives_its_value_or_its_cause(db, name):
         ("repeat('{a:', 1000000)", "too_deep", "256 levels"),
         (f"'\"' || repeat('x', {64 * MEGABYTE}) || '\"'", "too_large", "64 MB"),
         ("'[0x' || repeat('f', 257) || ']'", "too_large", "256 digits"),
+        ("'[' || repeat('1e131071,', 9000) || ']'", "too_large", "256 MB when written"),
         ("repeat('9', 131073)", "unrepresentable", "131072"),
         ("'0.' || repeat('0', 16384)", "unrepresentable", "16383"),
         (
@@ -112,6 +113,7 @@ REPETITIONS = [
     ("", "'[1]' ", ""),
     ("", "{\\n}", ""),
     ("", "a.", ""),
+    ("", "``` ``` A: b c", ""),
 ]
 
 

@@ -269,7 +269,8 @@ def test_a_damaged_document_gives_no_part_of_itself(db, incident):
 
 def one_line_cases():
     lines = []
-    for path in sorted((Path(__file__).parent / "data" / "syntax-cases").glob("*.jsonl")):
+    for name in ("cases.jsonl", "more.jsonl"):
+        path = Path(__file__).parent / "data" / "syntax-cases" / name
         lines += path.read_text(encoding="utf-8").strip().split("\n")
     texts = [json.loads(line)["text"] for line in lines]
     return [text for text in texts if text.strip() and not {"\n", "\r"} & set(text)]

@@ -117,7 +117,7 @@ trim_spaces(const Parser *parser, const char *from, const char *at)
 const char *
 line_end(const Parser *parser, const char *at)
 {
-    while (at = skip_plain_text(at, parser->end, '\\'), at < parser->end && !is_newline(*at))
+    while (at = skip_to_control_or(at, parser->end, '\n'), at < parser->end && !is_newline(*at))
         at++;
     return at;
 }

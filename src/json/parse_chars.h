@@ -51,9 +51,9 @@ skip_blanks(Parser *parser, const char *at)
     return at;
 }
 
-/* Finds the next quote, backslash or control character, eight bytes at a time. */
+/* Finds either of two ASCII characters, or a control character, eight bytes at a time. */
 static inline const char *
-skip_plain_text(const char *at, const char *end, char quote)
+skip_to_either(const char *at, const char *end, char one, char other)
 {
     const uint64 ones = UINT64CONST(0x0101010101010101);
 
@@ -65,14 +65,20 @@ skip_plain_text(const char *at, const char *end, char quote)
         bytes = pg_bswap64(bytes);
 #endif
         /* A subtraction borrows into the top bit of the first byte that is sought. */
-        uint64 found = (((bytes ^ ones * quote) - ones) | ((bytes ^ ones * '\\') - ones) |
+        uint64 found = (((bytes ^ ones * one) - ones) | ((bytes ^ ones * other) - ones) |
                         (bytes - ones * ' ')) &
                        ~bytes & ones * 0x80;
 
         if (found != 0)
             return at + pg_rightmost_one_pos64(found) / 8;
     }
-    while (at < end && *at != quote && *at != '\\' && (unsigned char) *at >= ' ')
+    while (at < end && *at != one && *at != other && (unsigned char) *at >= ' ')
         at++;
     return at;
+}
+
+static inline const char *
+skip_to_control_or(const char *at, const char *end, char sought)
+{
+    return skip_to_either(at, end, sought, sought);
 }

@@ -39,6 +39,29 @@ read_digits(const char *at, const char *end, int count, int radix, pg_wchar *val
     return true;
 }
 
+/* Some encoders write every character outside ASCII like this, so the digits share one test. */
+static inline bool
+read_code_unit(const char *at, const char *end, pg_wchar *value)
+{
+    const uint32 ones = 0x01010101;
+    uint32 bytes;
+
+    if (end - at < 4)
+        return false;
+    memcpy(&bytes, at, 4);
+    bytes = pg_ntoh32(bytes);
+
+    /* Each sum carries into a byte's top bit if the byte is at least the character named. */
+    uint32 lower = bytes | ones * 0x20;
+    uint32 digits = (bytes + ones * (0x80 - '0')) & ~(bytes + ones * (0x80 - ':'));
+    uint32 letters = (lower + ones * (0x80 - 'a')) & ~(lower + ones * (0x80 - 'g'));
+    uint32 nibbles = (bytes & ones * 0x0F) + 9 * (letters >> 7 & ones);
+
+    nibbles |= nibbles >> 4;
+    *value = (nibbles & 0xFF) | (nibbles >> 8 & 0xFF00);
+    return ((digits | letters) & ~bytes & ones * 0x80) == ones * 0x80;
+}
+
 static pg_attribute_always_inline Escape
 json_escape(const char *at, const char *end)
 {
@@ -61,10 +84,10 @@ json_escape(const char *at, const char *end)
     case 't':
         return (Escape){ESCAPE_JSON, 2, '\t'};
     case 'u':
-        if (!read_digits(at + 2, end, 4, 16, &high))
+        if (!read_code_unit(at + 2, end, &high))
             break;
         if (is_utf16_surrogate_first(high) && end - at >= 12 && at[6] == '\\' && at[7] == 'u' &&
-            read_digits(at + 8, end, 4, 16, &low) && is_utf16_surrogate_second(low))
+            read_code_unit(at + 8, end, &low) && is_utf16_surrogate_second(low))
             return (Escape){ESCAPE_JSON, 12, surrogate_pair_to_codepoint(high, low)};
         return (Escape){ESCAPE_JSON, 6, high};
     default:
@@ -144,7 +167,7 @@ has_invalid_escape(Parser *parser, const char *at, const char *end, Dialect dial
             has_hex = true;
             /* Python would have printed \x64 as a letter. */
             if (dialect != DIALECT_JSON && escape.value >= ' ' && escape.value <= '~')
-                parser_doubt(parser, at, "a backslash may be an escape or part of a path");
+                parser_doubt(parser, at, UNCLEAR_PATH);
         }
         at += Min(escape.length, end - at);
     }
@@ -169,8 +192,16 @@ append_character(Parser *parser, const char *at, pg_wchar c, char *out)
                              : "jsonb cannot hold half of a surrogate pair");
         return out;
     }
-    unicode_to_utf8(c, (unsigned char *) out);
-    return out + pg_utf_mblen((unsigned char *) out);
+    if (c >= 0x10000) {
+        unicode_to_utf8(c, (unsigned char *) out);
+        return out + 4;
+    }
+    /* A call for each of these would be felt. */
+    if (c >= 0x800)
+        *out++ = (char) (0xE0 | c >> 12);
+    *out++ = (char) (c >= 0x800 ? 0x80 | (c >> 6 & 0x3F) : 0xC0 | c >> 6);
+    *out++ = (char) (0x80 | (c & 0x3F));
+    return out;
 }
 
 /* Reads byte escapes that together are one UTF-8 character. Returns their end, or NULL. */
@@ -230,7 +261,7 @@ push_literally(Parser *parser, const char *at, const char *end, Dialect dialect)
 static inline size_t
 copy_plain_text(const char *at, const char *end, char *out)
 {
-    size_t length = skip_plain_text(at, end, '\\') - at;
+    size_t length = skip_to_control_or(at, end, '\\') - at;
 
     /* Runs between escapes are short, and a move of fixed size needs no call. */
     if (length <= 16 && end - at >= 16)
@@ -248,7 +279,7 @@ read_unusual_escape(Parser *parser, const char *at, const char *end, Dialect dia
     if (escape.kind == ESCAPE_BYTE && escape.value >= 0x80)
         escape = settle_byte(at, end, escape, dialect);
     if (escape.kind == ESCAPE_UNCLEAR)
-        parser_reject(parser, at, CAUSE_AMBIGUOUS, "a backslash can be read two ways");
+        parser_reject(parser, at, CAUSE_AMBIGUOUS, UNCLEAR_BACKSLASH);
     if (escape.kind == ESCAPE_INVALID || (escape.kind == ESCAPE_QUOTE && dialect == DIALECT_JSON))
         parser->fixes |= FIX_BAD_ESCAPE;
     return escape;

@@ -63,6 +63,16 @@ group_of(int64 power)
     return (power - (power & (GROUP_DIGITS - 1))) / GROUP_DIGITS;
 }
 
+/* jsonb prints 1e100000 in full, and the server fails a statement that prints a gigabyte. */
+static void
+count_digits_from_exponent(Parser *parser, const char *at, int64 digits)
+{
+    parser->digits_from_exponents += digits;
+    if (parser->digits_from_exponents > MAX_DIGITS_FROM_EXPONENTS)
+        parser_reject(parser, at, CAUSE_TOO_LARGE,
+                      "numbers with exponents are past the limit of 256 MB when written in full");
+}
+
 static inline void
 push_decimal(Parser *parser, const WrittenNumber *number)
 {
@@ -86,6 +96,8 @@ push_decimal(Parser *parser, const WrittenNumber *number)
         parser_push_null(parser);
         return;
     }
+    if (unlikely(number->exponent != 0))
+        count_digits_from_exponent(parser, number->digits, Max(power, 0) + scale);
     if (zero) {
         push_numeric(parser, false, 0, (int) scale, 0);
         return;
@@ -210,7 +222,7 @@ finish_number(Parser *parser, const char *start, const char *at, bool integer)
     if (end == at)
         return at;
     if (end == parser->end && is_one_of(end[-1], "eExX+-") && end - at <= 2)
-        return parser_truncated(parser, "the text ends inside a number");
+        return parser_truncated(parser, ENDS_IN_NUMBER);
     parser_reject(parser, start, CAUSE_AMBIGUOUS,
                   "a number has digit separators or other characters in it");
     return end;
@@ -235,7 +247,7 @@ read_number(Parser *parser, const char *at, Place place)
 
     if (unlikely(no_whole || bare_point || *start == '+')) {
         if (at == parser->end && (bare_point || at == number.digits))
-            return parser_truncated(parser, "the text ends inside a number");
+            return parser_truncated(parser, ENDS_IN_NUMBER);
         if ((no_whole && at - number.digits <= 1) || (bare_point && peek(parser, at) == '#'))
             return read_word(parser, start, place);
         parser->fixes |= FIX_NUMBER_FORMAT;

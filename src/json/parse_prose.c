@@ -37,6 +37,9 @@ aside_end(const Search *search, const char *opener)
             return NULL;
     } else if (*opener == '{' && peek(parser, first) == '{') {
         first++;
+    } else if (starts_ellipsis(parser, first)) {
+        if (!search->prose_in_line || !search->documents.fenced)
+            return NULL;
     } else if (!is_word_char(char_at(parser, first)) || starts_known_word(parser, first) ||
                looking_at(parser, first, "undefined")) {
         return NULL;
@@ -99,7 +102,12 @@ follows_field(const Search *search, const char *at)
 {
     const Parser *parser = search->parser;
 
-    if (search->last != ',' || search->call != NULL)
+    if (search->call != NULL)
+        return false;
+    if (search->prose_in_line && is_one_of(at[-1], "|;\t"))
+        return is_word_char(at[-1] == '\t' ? search->last : char_before(parser, at - 1)) ||
+               search->last == '"';
+    if (search->last != ',')
         return false;
 
     const char *comma = trim_spaces(parser, parser->start, at) - 1;
@@ -108,11 +116,34 @@ follows_field(const Search *search, const char *at)
     return comma + 1 == at || !is_word_char(before) || (before >= '0' && before <= '9');
 }
 
+/* Two words or more, as against a value. */
+static bool
+words_follow_colon(const Parser *parser, const char *colon)
+{
+    if (!looking_at(parser, colon, ": ") || starts_scalar(parser, colon + 2))
+        return false;
+
+    const char *end = skip_word(parser, colon + 2);
+
+    return end > colon + 2 && peek(parser, end) == ' ' && is_word_char(char_at(parser, end + 1));
+}
+
+/* "Note: one row only." is not a field beside "Result: […]". */
+static bool
+starts_remark(const Parser *parser, const char *word, const char *mark)
+{
+    return (word == parser->start || is_newline(word[-1])) && *word < 'a' &&
+           words_follow_colon(parser, mark) &&
+           trim_spaces(parser, mark, line_end(parser, mark))[-1] == '.';
+}
+
 static void
 note_label(Search *search, const char *word, const char *mark)
 {
-    if (!is_one_of(peek(search->parser, mark), ":=") || peek(search->parser, mark + 1) == '/')
+    if (!is_one_of(peek(search->parser, mark), ":=") || peek(search->parser, mark + 1) == '/' ||
+        starts_remark(search->parser, word, mark))
         return;
+    search->fields_in_line |= !search->prose_in_line && *mark == '=';
     search->labels++;
     search->label_is_lower_case = *word >= 'a';
     search->label_end = mark + 1;
@@ -135,7 +166,8 @@ read_prose_word(Search *search, const char *at)
 {
     const Parser *parser = search->parser;
     const char *end = skip_word(parser, at);
-    bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-';
+    bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-' ||
+                         (search->fields_in_line && peek(parser, end) == '=');
 
     if (peek(parser, end) == '(' && search->call == NULL)
         search->call = at;
@@ -147,14 +179,19 @@ read_prose_word(Search *search, const char *at)
     return peek(parser, end) == '[' && !names_format ? skip_subscript(parser, end) : end;
 }
 
-/* In `for user "bob": {…}` the quoted word is prose; after a comma it would be a key. */
+/*
+ * In `for user "bob": {…}` the quoted word is prose; after a comma it would be a key. Below a
+ * document, `- "total": the sum of all lines` is prose too.
+ */
 static void
 note_quote(Search *search, const char *at)
 {
     const Parser *parser = search->parser;
+    const char *next = skip_spaces_in_line(parser, at + 1);
+    bool explains = search->documents.count > 0 && !search->quote_starts_line &&
+                    words_follow_colon(parser, next);
 
-    if (!search->in_quotation && search->member == NULL &&
-        peek(parser, skip_spaces_in_line(parser, at + 1)) == ':')
+    if (!search->in_quotation && search->member == NULL && peek(parser, next) == ':' && !explains)
         search->member = at;
     search->in_quotation = !search->in_quotation && search->prose_in_line && at[-1] == ' ' &&
                            is_word_char(search->last) && search->last > '9' &&
@@ -169,13 +206,17 @@ read_prose(Search *search, const char *at)
                       : is_word_char(char_at(parser, at)) ? read_prose_word(search, at)
                                                           : next_char(parser, at);
 
-    if (is_closer(*at))
+    if (is_closer(*at) && !(search->documents.fenced && !search->in_fence && search->prose_in_line))
         return give_up(search,
                        search->documents.count > 0 || search->member ? CAUSE_AMBIGUOUS
                                                                      : CAUSE_NOT_JSON,
-                       at, "a closer has no opener");
+                       at, STRAY_CLOSER);
     if (looking_at(parser, at, "<style"))
         return give_up(search, CAUSE_NOT_JSON, at, NO_DOCUMENT);
+    if (!search->prose_in_line)
+        search->quote_starts_line = is_one_of(*at, "\"'");
+    if (*at == '<' && !search->prose_in_line)
+        search->fields_in_line = is_letter(peek(parser, end));
     if (*at == ')')
         search->call = NULL;
     if (is_one_of(*at, "\"'"))

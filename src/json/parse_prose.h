@@ -25,6 +25,8 @@ typedef struct Search {
     int labels;            /* words such as "name:" that start a line or follow a comma */
     const char *label_end; /* of the last one */
     bool label_is_lower_case;
+    bool fields_in_line; /* the line starts like id=7 or <Order, so spaces separate labels */
+    bool quote_starts_line;
     bool in_quotation;  /* since a quote that follows a word, before any document */
     bool labelled;      /* a document follows one directly */
     const char *member; /* a quoted key and its colon, in prose outside a fence */
@@ -57,7 +59,7 @@ extern bool is_mention(const Search *search, const ParseNode *root);
 /* Braces in a sentence, in code or in a style sheet are not a broken document. */
 extern bool looks_like_json(const Parser *parser, const char *at);
 
-/* The comma of a CSV line or of a list without its opener, as against that of "Sure, …". */
+/* The delimiter of a table's row or of a list without its opener, as against "Sure, …". */
 extern bool follows_field(const Search *search, const char *at);
 
 extern const char *read_prose(Search *search, const char *at);

@@ -116,7 +116,7 @@ read_measured_record(RecordReader *reader, Parser *parser, Reading *reading)
     read_limited_text(parser, reading);
     if (extent.is_fragment && reading->fault.cause != CAUSE_TOO_LARGE &&
         reading->fault.cause != CAUSE_AMBIGUOUS && reading->fault.cause != CAUSE_NONE)
-        reading->fault = (Fault){CAUSE_AMBIGUOUS, "a closer has no opener", parser->end - 1};
+        reading->fault = (Fault){CAUSE_AMBIGUOUS, STRAY_CLOSER, parser->end - 1};
     else if (extent.has_flush_document && reading->fault.cause == CAUSE_NONE &&
              (reading->fixes & may_join_lines) && reader->layout.previous_start == *parser->start)
         reading->fault =

@@ -17,6 +17,19 @@ typedef enum Cause {
     CAUSE_TOO_LARGE
 } Cause;
 
+/* Details that several readers give. */
+#define UNCLEAR_BACKSLASH "a backslash can be read two ways"
+#define UNCLEAR_PATH "a backslash may be an escape or part of a path"
+#define UNCLEAR_QUOTE "a quote may end its string or belong to it"
+#define WRONG_CLOSER "a closer does not match its opener"
+#define STRAY_CLOSER "a closer has no opener"
+#define STRAY_AFTER_VALUE "a stray character follows a value"
+#define DATA_LEFT_OUT "an ellipsis stands for data that was left out"
+#define STRING_OR_DOCUMENT "the text may be a string or a quoted document"
+#define ENDS_IN_STRING "the text ends inside a string"
+#define ENDS_IN_NUMBER "the text ends inside a number"
+#define ENDS_IN_CALL "the text ends inside a call"
+
 /* In the order of the names in parse.c. */
 typedef enum Fix {
     FIX_BOM = 1 << 0,
@@ -75,6 +88,7 @@ typedef struct Parser {
 
     /* Of the value being read: */
     int depth;
+    int64 digits_from_exponents;
     uint32 fixes;
     Fault fault;
     Fault doubt;                /* counts only if the value turns out not to be valid JSON */

@@ -31,7 +31,6 @@ typedef struct StringScan {
     const char *content;
     bool backslashes_escape;
 
-    bool has_backslash;
     bool has_control;
     const char *first_inner; /* the first quote that was taken as text */
     const char *quotation;   /* the quote that opened a quotation, until it closes */
@@ -213,6 +212,42 @@ is_final_apostrophe(const Parser *parser, pg_wchar before, const char *after)
            is_word_char(char_at(parser, after + 1));
 }
 
+/* As in "Acme Inc.'s order" and "the class of '99". */
+static bool
+is_apostrophe_at_edge(const Parser *parser, const StringScan *scan, const char *quote,
+                      const char *after)
+{
+    const char *end = skip_word(parser, after);
+
+    if (is_one_of(quote[-1], ".)"))
+        return end == after + 1 && *after == 's';
+    return quote - scan->content > 1 && quote[-1] == ' ' && is_letter(quote[-2]) &&
+           skip_digits(parser, after) == after + 2 &&
+           (end == after + 2 || (end == after + 3 && end[-1] == 's')) &&
+           (!may_close(scan->opener, char_at(parser, end)) ||
+            container_goes_on(parser, next_char(parser, end), scan->place));
+}
+
+/* Hebrew marks an abbreviation with a double quote before its last letter. */
+static bool
+is_abbreviation_mark(const Parser *parser, pg_wchar before, const char *after)
+{
+    return before >= 0x05D0 && before <= 0x05EA &&
+           skip_word(parser, after) == next_char(parser, after);
+}
+
+/* What follows the colon of `parsing "abc": invalid syntax` is no value, so "abc" is no key. */
+static bool
+may_end_key(const Parser *parser, const StringScan *scan, const char *after)
+{
+    const char *colon = skip_spaces(parser, after);
+
+    if (peek(parser, colon) != ':')
+        return false;
+    return scan->quotation == NULL || peek(parser, colon + 1) != ' ' ||
+           !is_letter(peek(parser, colon + 2)) || starts_item(parser, colon + 2);
+}
+
 /* Whether a quote that does not end the string has a role in its text. */
 static bool
 take_as_text(const Parser *parser, StringScan *scan, const char *quote, const char *after)
@@ -223,7 +258,7 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
 
     if (in_word && scan->family == SINGLE_QUOTE)
         return true;
-    if (peek(parser, skip_spaces(parser, after)) == ':')
+    if (may_end_key(parser, scan, after))
         return false;
     if (scan->quotation != NULL) {
         /* Scripts without spaces between words give no hint of which half this is. */
@@ -235,7 +270,10 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
         return closes && !doubled;
     }
     if (is_inch_mark(parser, scan, before, after) ||
-        (scan->family == SINGLE_QUOTE && is_final_apostrophe(parser, before, after)))
+        (in_word && is_abbreviation_mark(parser, before, after)))
+        return true;
+    if (scan->family == SINGLE_QUOTE && (is_final_apostrophe(parser, before, after) ||
+                                         is_apostrophe_at_edge(parser, scan, quote, after)))
         return true;
     scan->quotation = quote;
     if (in_word)
@@ -248,11 +286,24 @@ static inline const char *
 skip_to_special(const Parser *parser, const StringScan *scan, const char *at)
 {
     if (scan->opener < 0x80)
-        return skip_plain_text(at, parser->end, (char) scan->opener);
-    while (at < parser->end && *at != '\\' && (unsigned char) *at >= ' ' &&
+        return skip_to_control_or(at, parser->end, (char) scan->opener);
+    while (at < parser->end && (unsigned char) *at >= ' ' &&
            !may_close(scan->opener, char_at(parser, at)))
         at = next_char(parser, at);
     return at;
+}
+
+/* Counting back from each quote is quicker than stopping at each \u0416 on the way to it. */
+static inline bool
+is_escaped_quote(const StringScan *scan, const char *at)
+{
+    const char *backslashes = at;
+
+    if (!scan->backslashes_escape || (signed char) *at < ' ')
+        return false;
+    while (backslashes > scan->content && backslashes[-1] == '\\')
+        backslashes--;
+    return (at - backslashes) % 2 == 1;
 }
 
 /* Sets scan->close to the closing quote or to one with a problem, and leaves it NULL at the end. */
@@ -263,9 +314,8 @@ find_end(const Parser *parser, StringScan *scan)
 
     while (at = skip_to_special(parser, scan, at), at < parser->end) {
         CHECK_FOR_INTERRUPTS();
-        if (*at == '\\') {
-            scan->has_backslash = true;
-            at += scan->backslashes_escape && (signed char) peek(parser, at + 1) >= ' ' ? 2 : 1;
+        if (is_escaped_quote(scan, at)) {
+            at++;
             continue;
         }
 
@@ -284,7 +334,7 @@ find_end(const Parser *parser, StringScan *scan)
             if (scan->first_inner == NULL)
                 scan->first_inner = at;
         } else {
-            scan->problem = "a quote may end its string or belong to it";
+            scan->problem = UNCLEAR_QUOTE;
             scan->close = at;
             return;
         }
@@ -309,9 +359,8 @@ refuse_string(Parser *parser, const StringScan *scan)
         return parser_ambiguous(parser, scan->close, scan->problem);
     if (scan->close == NULL && scan->first_inner != NULL &&
         is_closer(trim_spaces(parser, scan->content, parser->end)[-1]))
-        return parser_ambiguous(parser, scan->first_inner,
-                                "a quote may end its string or belong to it");
-    return parser_truncated(parser, "the text ends inside a string");
+        return parser_ambiguous(parser, scan->first_inner, UNCLEAR_QUOTE);
+    return parser_truncated(parser, ENDS_IN_STRING);
 }
 
 static bool
@@ -350,7 +399,7 @@ is_literal_path(Parser *parser, const StringScan *scan, Dialect dialect)
         !ends_string(parser, &trial, next_char(parser, close)))
         return true;
     if (is_one_of(peek(parser, separator + 1), "bfnrt") && peek(parser, separator + 2) >= 'a')
-        parser_doubt(parser, separator, "a backslash may be an escape or part of a path");
+        parser_doubt(parser, separator, UNCLEAR_PATH);
     return false;
 }
 
@@ -404,7 +453,7 @@ read_string(Parser *parser, const char *at, Place place)
     if (scan.family == BACKTICK && has_placeholder(parser, &scan))
         parser_reject(parser, at, CAUSE_AMBIGUOUS, "a template string has a placeholder");
 
-    if (scan.has_backslash || scan.has_control)
+    if (scan.has_control || memchr(scan.content, '\\', scan.close - scan.content) != NULL)
         push_decoded_string(parser, scan.content, scan.close, dialect);
     else
         tree_push(parser->tree, J_STRING, scan.content, scan.close - scan.content, 0);

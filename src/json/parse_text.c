@@ -81,7 +81,7 @@ close_call(Search *search, const char *document, const char *end)
     if (search->last != '(' || is_python_collection(parser, search->call))
         return give_up(search, CAUSE_AMBIGUOUS, document, LARGER_STRUCTURE);
     if (next == parser->end)
-        return give_up(search, CAUSE_TRUNCATED, next, "the text ends inside a call");
+        return give_up(search, CAUSE_TRUNCATED, next, ENDS_IN_CALL);
     if (*next == ',' && is_opener(peek(parser, skip_spaces(parser, next + 1))))
         return give_up(search, CAUSE_MULTIPLE_DOCUMENTS, next, "a call holds several documents");
     if (*next != ')')
@@ -108,12 +108,12 @@ read_terminator(Search *search, const char *end)
         starts_comment(parser, at))
         return end;
     if (starts_ellipsis(parser, at))
-        return give_up(search, CAUSE_AMBIGUOUS, at,
-                       "an ellipsis stands for data that was left out");
+        return give_up(search, CAUSE_AMBIGUOUS, at, DATA_LEFT_OUT);
 
     bool sentence_goes_on = search->prose_in_line && is_letter(*at) && !starts_member(parser, at);
-    bool data_touches =
-        at == end && !search->prose_in_line && (is_one_of(*at, "\"':") || is_digit(*at));
+    bool next_column = (*end == '|' || *end == '\t') && !spans_lines(end, at);
+    bool data_touches = !search->prose_in_line &&
+                        (next_column || (at == end && (is_one_of(*at, "\"':") || is_digit(*at))));
 
     if (mark == ',' ? !sentence_goes_on : data_touches)
         return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
@@ -218,9 +218,10 @@ try_scalar(Search *search, const char *at)
     if ((reading.fixes & ~FIX_NUL_REPLACED) && starts_wrapped_document(parser, at)) {
         if (reading.fixes != FIX_RAW_CONTROL || memchr(at, '\\', end - at) != NULL)
             return at;
-        return give_up(search, CAUSE_AMBIGUOUS, at,
-                       "the text may be a string or a quoted document");
+        return give_up(search, CAUSE_AMBIGUOUS, at, STRING_OR_DOCUMENT);
     }
+    if (reading.fault.cause == CAUSE_NONE && reading.root.type == J_STRING && is_one_of(*at, "'bu"))
+        look_inside_string(parser, at, &reading);
     add_find(search, &search->scalars, at, &reading);
     if (!is_one_of(peek(parser, skip_spaces_in_line(parser, end)), ",;"))
         return end;
@@ -269,7 +270,7 @@ read_next(Search *search, const char *at)
 
     if (is_space_char(c)) {
         if (is_newline(*at)) {
-            search->prose_in_line = false;
+            search->prose_in_line = search->fields_in_line = false;
             if (search->last != '(' && search->last != ',')
                 search->call = NULL;
         } else if (!is_space(*at) && !search->prose_in_line) {
@@ -349,6 +350,10 @@ search_text(Parser *parser, Reading *reading)
     Search search = {.parser = parser, .line_end = parser->start, .prose_until = parser->start};
     const char *at = is_web_page(parser) ? parser->end : parser->start;
 
+    if (looking_at(parser, at, "\uFEFF")) {
+        at += 3;
+        search.fixes |= FIX_BOM;
+    }
     /* Some web services start with this, so that a browser cannot run their answer. */
     if (looking_at(parser, at, ")]}'")) {
         at += peek(parser, at + 4) == ',' ? 5 : 4;

@@ -17,6 +17,7 @@ typedef enum Wrapping {
     NOT_WRAPPED,
     DOUBLED_QUOTES, /* "{""a"": 1}" and {""a"": 1} */
     ESCAPED_QUOTES, /* "{\"a\": 1}" and {\"a\": 1} */
+    ESCAPED_SPACES, /* {\n  "a": 1\n} */
     PYTHON_STRING,  /* '{"a": 1}', b'{"a": 1}' */
     PLAIN_QUOTES    /* "{"a": 1}" */
 } Wrapping;
@@ -73,6 +74,17 @@ starts_with_doubled_key(const Parser *parser, const char *at)
     return looking_at(parser, key, "\"\"") && is_word_char(char_at(parser, key + 2));
 }
 
+/* Logs write a document's line breaks as \n, and may leave its quotes alone. */
+static bool
+only_spaces_are_escaped(const Parser *parser, const char *at)
+{
+    const char *limit = at + Min(LONGEST_LEAD, parser->end - at);
+
+    while (at < limit && is_opener(*at))
+        at = skip_escaped_spaces(parser, at + 1);
+    return peek(parser, at) == '"';
+}
+
 static Wrapper
 find_wrapper(const Parser *parser, const char *at)
 {
@@ -81,8 +93,10 @@ find_wrapper(const Parser *parser, const char *at)
     if (is_opener(peek(parser, at))) {
         Wrapping wrapping = wrapping_of_quotes(parser, at);
 
-        if (wrapping == ESCAPED_QUOTES ||
-            (wrapping == DOUBLED_QUOTES && starts_with_doubled_key(parser, at)))
+        if (wrapping == ESCAPED_QUOTES && only_spaces_are_escaped(parser, at))
+            wrapper.wrapping = ESCAPED_SPACES;
+        else if (wrapping == ESCAPED_QUOTES ||
+                 (wrapping == DOUBLED_QUOTES && starts_with_doubled_key(parser, at)))
             wrapper.wrapping = wrapping;
         return wrapper;
     }
@@ -129,6 +143,29 @@ undouble(Parser *parser, const char *at, ParseNode *content)
     return end;
 }
 
+/* Copies the rest of the line with the escapes between its strings made spaces. */
+static const char *
+unescape_spaces(Parser *parser, const char *at, ParseNode *content)
+{
+    const char *end = line_end(parser, at);
+    char *copy = tree_alloc(parser->tree, end - at);
+    bool in_string = false;
+
+    *content = (ParseNode){.data = copy};
+    for (; at < end; at++) {
+        if (!in_string && is_escaped_space(parser, at)) {
+            copy[content->size++] = *++at == 't' ? '\t' : '\n';
+            continue;
+        }
+        /* Whoever escaped the line breaks may or may not have doubled the backslashes. */
+        if (looking_at(parser, at, "\\\\"))
+            parser_reject(parser, at, CAUSE_AMBIGUOUS, UNCLEAR_BACKSLASH);
+        in_string ^= *at == '"' && at[-1] != '\\';
+        copy[content->size++] = *at;
+    }
+    return end;
+}
+
 /* Apostrophes are often left bare inside '…', so only one that follows a closer ends it. */
 static bool
 follows_closer(const char *content, const char *at)
@@ -170,6 +207,14 @@ unescape(Parser *parser, const Wrapper *wrapper, ParseNode *content)
     return at;
 }
 
+static Fault
+too_many_layers(const char *at)
+{
+    return (Fault){CAUSE_TOO_DEEP,
+                   "the quoting is past the limit of " CppAsString2(MAX_QUOTING_LAYERS) " layers",
+                   at};
+}
+
 static void
 read_content(const Parser *parser, ParseNode content, Reading *reading)
 {
@@ -181,6 +226,23 @@ read_content(const Parser *parser, ParseNode content, Reading *reading)
 
     check_stack_depth();
     read_text(&inner, reading);
+}
+
+void
+look_inside_string(const Parser *parser, const char *at, Reading *reading)
+{
+    Reading inside = {.fault = too_many_layers(at)};
+
+    if (parser->layers < MAX_QUOTING_LAYERS)
+        read_content(parser, reading->root, &inside);
+    if (*at == 'b') {
+        inside.fixes |=
+            FIX_QUOTED_DOCUMENT | (reading->fixes & (FIX_NUL_REPLACED | FIX_BAD_ESCAPE));
+        inside.fault.at = at;
+        *reading = inside;
+    } else if (inside.fault.cause == CAUSE_NONE) {
+        reading->fault = (Fault){CAUSE_AMBIGUOUS, STRING_OR_DOCUMENT, at};
+    }
 }
 
 static const char *
@@ -196,7 +258,7 @@ read_in_plain_quotes(Parser *parser, const char *content, Reading *reading)
         return end + 1;
     reading->fault =
         end == parser->end
-            ? (Fault){CAUSE_TRUNCATED, "the text ends inside a string", end}
+            ? (Fault){CAUSE_TRUNCATED, ENDS_IN_STRING, end}
             : (Fault){CAUSE_AMBIGUOUS, "a quote before the document has no partner", end};
     return NULL;
 }
@@ -213,7 +275,7 @@ doubt_halved_backslashes(const Parser *parser, const char *content, const char *
         bool after_drive = at - content >= 3 && at[-3] == '"' && is_letter(at[-2]) && at[-1] == ':';
 
         if ((reading->fixes & FIX_BAD_ESCAPE) || (after_drive && peek(parser, at + 2) != '\\')) {
-            reading->fault = (Fault){CAUSE_AMBIGUOUS, "a backslash can be read two ways", at};
+            reading->fault = (Fault){CAUSE_AMBIGUOUS, UNCLEAR_BACKSLASH, at};
             return;
         }
     }
@@ -225,9 +287,7 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
     Wrapper wrapper = find_wrapper(parser, at);
 
     if (parser->layers == MAX_QUOTING_LAYERS) {
-        reading->fault = (Fault){
-            CAUSE_TOO_DEEP,
-            "the quoting is past the limit of " CppAsString2(MAX_QUOTING_LAYERS) " layers", at};
+        reading->fault = too_many_layers(at);
         return NULL;
     }
     if (wrapper.wrapping == PLAIN_QUOTES)
@@ -238,10 +298,11 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
     parser->python_escapes = false;
 
     ParseNode content;
-    const char *end = wrapper.wrapping == DOUBLED_QUOTES
-                          ? undouble(parser, wrapper.content, &content)
-                          : unescape(parser, &wrapper, &content);
-    bool closed = end < parser->end;
+    const char *end =
+        wrapper.wrapping == DOUBLED_QUOTES   ? undouble(parser, wrapper.content, &content)
+        : wrapper.wrapping == ESCAPED_SPACES ? unescape_spaces(parser, wrapper.content, &content)
+                                             : unescape(parser, &wrapper, &content);
+    bool closed = end < parser->end && wrapper.wrapping != ESCAPED_SPACES;
 
     read_content(parser, content, reading);
     reading->fixes |= FIX_QUOTED_DOCUMENT | (parser->fixes & (FIX_NUL_REPLACED | FIX_BAD_ESCAPE));
@@ -250,7 +311,7 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
 
     if (wrapper.quote != '\0' && !closed) {
         if (reading->fault.cause != CAUSE_TRUNCATED)
-            reading->fault = (Fault){CAUSE_TRUNCATED, "the text ends inside a string", end};
+            reading->fault = (Fault){CAUSE_TRUNCATED, ENDS_IN_STRING, end};
         return NULL;
     }
     if (closed && reading->fault.cause == CAUSE_TRUNCATED &&
@@ -259,6 +320,11 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
         reading->fault = (Fault){CAUSE_AMBIGUOUS, "only some of the quotes are escaped", end};
         return NULL;
     }
+    /* After a stray quote, strings and the gaps between them have changed places. */
+    if (wrapper.wrapping == ESCAPED_SPACES &&
+        (reading->fixes &
+         (FIX_RAW_CONTROL | FIX_SINGLE_QUOTES | FIX_SMART_QUOTES | FIX_INNER_QUOTES)))
+        parser_reject(parser, at, CAUSE_AMBIGUOUS, UNCLEAR_BACKSLASH);
     if (parser->fault.cause != CAUSE_NONE && reading->fault.cause != CAUSE_TRUNCATED)
         reading->fault = parser->fault;
 

@@ -28,7 +28,7 @@ static const char *read_array(Parser *parser, const char *at, char closer);
 static pg_attribute_always_inline const char *
 read_quoted(Parser *parser, const char *at, Place place)
 {
-    const char *close = skip_plain_text(at + 1, parser->end, *at);
+    const char *close = skip_to_either(at + 1, parser->end, *at, '\\');
 
     if (likely(parser->end - close > 1 && *close == *at &&
                (place == IN_KEY ? close[1] == ':' : close[1] == ',' || is_closer(close[1])))) {
@@ -85,7 +85,7 @@ read_unusual_value(Parser *parser, const char *at, Place place)
         return at;
     }
     if (is_closer(*at))
-        return parser_ambiguous(parser, at, "a closer does not match its opener");
+        return parser_ambiguous(parser, at, WRONG_CLOSER);
     return read_word(parser, at, place);
 }
 
@@ -158,7 +158,7 @@ read_unusual_key(Parser *parser, const char *at)
     if (input_ends(parser, at))
         return truncated_in(parser, at, IN_KEY);
     if (*at == ']')
-        return parser_ambiguous(parser, at, "a closer does not match its opener");
+        return parser_ambiguous(parser, at, WRONG_CLOSER);
     return starts_string(parser, at) ? read_string(parser, at, IN_KEY) : read_bare_key(parser, at);
 }
 
@@ -188,12 +188,21 @@ bridge_members(Parser *parser, const char *value_end, const char *at)
     if (*at == ':')
         return parser_ambiguous(parser, at, "a key has no value, or a colon is astray");
     if (at == value_end && is_word_char(char_before(parser, at)) && !starts_member(parser, at))
-        return parser_ambiguous(parser, at, "a stray character follows a value");
+        return parser_ambiguous(parser, at, STRAY_AFTER_VALUE);
     if (is_digit(*at) && !spans_lines(value_end, at))
         parser_reject(parser, at, CAUSE_AMBIGUOUS, TWO_NUMBERS_OR_ONE);
     if (at == value_end && !starts_string(parser, at) && !is_closer(at[-1]))
-        parser_reject(parser, at, CAUSE_AMBIGUOUS, "a stray character follows a value");
+        parser_reject(parser, at, CAUSE_AMBIGUOUS, STRAY_AFTER_VALUE);
     parser->fixes |= FIX_MISSING_COMMA;
+    return at;
+}
+
+/* Unlike an array, an object has no positions that a spare comma could skip. */
+static inline const char *
+skip_to_key(Parser *parser, const char *at)
+{
+    while (at = skip_blanks(parser, at + 1), unlikely(peek(parser, at) == ','))
+        parser->fixes |= FIX_TRAILING_COMMA;
     return at;
 }
 
@@ -204,7 +213,7 @@ read_object(Parser *parser, const char *at)
 
     if (!enter_container(parser, at))
         return NULL;
-    at = skip_blanks(parser, at + 1);
+    at = skip_to_key(parser, at);
     while (peek(parser, at) != '}') {
         const char *key = at;
         char first = peek(parser, at);
@@ -227,9 +236,7 @@ read_object(Parser *parser, const char *at)
             return NULL;
         at = skip_blanks(parser, value_end);
         if (likely(peek(parser, at) == ',')) {
-            /* Unlike an array, an object has no positions that a doubled comma could skip. */
-            while (at = skip_blanks(parser, at + 1), unlikely(peek(parser, at) == ','))
-                parser->fixes |= FIX_TRAILING_COMMA;
+            at = skip_to_key(parser, at);
             if (peek(parser, at) == '}')
                 parser->fixes |= FIX_TRAILING_COMMA;
         } else if (peek(parser, at) != '}') {
@@ -327,17 +334,16 @@ bridge_items(Parser *parser, const char *item, const char *item_end, const char 
     if (input_ends(parser, at))
         return truncated_in(parser, at, IN_ARRAY);
     if (is_closer(*at) || *at == ')')
-        return parser_ambiguous(parser, at, "a closer does not match its opener");
+        return parser_ambiguous(parser, at, WRONG_CLOSER);
     if (*at == '(' || (at == item_end && (last->type < J_ARRAY || !is_opener(*at))))
-        return parser_ambiguous(parser, at, "a stray character follows a value");
+        return parser_ambiguous(parser, at, STRAY_AFTER_VALUE);
 
     if (!spans_lines(item_end, at)) {
         if (last->type == J_NUMBER && may_be_one_number(parser, item, item_end, at))
             parser_reject(parser, item_end, CAUSE_AMBIGUOUS, TWO_NUMBERS_OR_ONE);
         if (last->type == J_STRING && last->size > 0 &&
             ((const char *) last->data)[last->size - 1] == ' ')
-            parser_reject(parser, item_end, CAUSE_AMBIGUOUS,
-                          "a quote may end its string or belong to it");
+            parser_reject(parser, item_end, CAUSE_AMBIGUOUS, UNCLEAR_QUOTE);
     }
     if (last->type == J_STRING && starts_string(parser, at) && parser->joined_strings == NULL)
         parser->joined_strings = at;
@@ -396,6 +402,7 @@ static const char *
 read_from_scratch(Parser *parser, const char *at, bool python_escapes)
 {
     parser->depth = 0;
+    parser->digits_from_exponents = 0;
     parser->fixes = 0;
     parser->fault = parser->doubt = (Fault){0};
     parser->joined_strings = parser->script_escape = NULL;
@@ -417,7 +424,7 @@ read_root(Parser *parser, const char *at, Reading *reading)
     if (end != NULL) {
         reading->root = *tree_top(parser->tree);
         if (parser->script_escape != NULL && (parser->fixes & (FIX_UNQUOTED_KEY | FIX_WRAPPER)))
-            parser_ambiguous(parser, parser->script_escape, "a backslash can be read two ways");
+            parser_ambiguous(parser, parser->script_escape, UNCLEAR_BACKSLASH);
         if (parser->joined_strings != NULL && (parser->fixes & python))
             parser_ambiguous(parser, parser->joined_strings,
                              "two strings may lack a comma or be one string, as in Python");

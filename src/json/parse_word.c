@@ -73,8 +73,8 @@ static const Word words_in_any_case[] = {
     {"\u221E", MEANS_INFINITY, 0},
 };
 
-static const char *const qualifiers[] = {"new ",  "np.",   "numpy.",  "math.",  "decimal.",
-                                         "uuid.", "bson.", "Number.", "Double."};
+static const char *const qualifiers[] = {"new ",  "np.",   "numpy.",  "math.",   "decimal.",
+                                         "uuid.", "bson.", "Number.", "Double.", "Float."};
 
 /* Finds the end of the word at `at`, with its sign and qualifier, and what it means. */
 static Word
@@ -181,7 +181,7 @@ read_call(Parser *parser, const char *name, const char *parenthesis, Meaning wra
         return NULL;
     at = skip_blanks(parser, at);
     if (at == parser->end)
-        return parser_truncated(parser, "the text ends inside a call");
+        return parser_truncated(parser, ENDS_IN_CALL);
     if (*at != ')' || parser->tree->height == height)
         return parser_ambiguous(parser, name, NOT_ONE_VALUE);
     return at + 1;
@@ -191,7 +191,7 @@ static const char *
 read_unknown_word(Parser *parser, const char *at, const char *end)
 {
     if (starts_ellipsis(parser, at)) {
-        parser_reject(parser, at, CAUSE_AMBIGUOUS, "an ellipsis stands for data that was left out");
+        parser_reject(parser, at, CAUSE_AMBIGUOUS, DATA_LEFT_OUT);
         end = Max(end, at + 3);
     } else if (end == at) {
         return parser_ambiguous(parser, at, "a stray character stands where a value should be");
@@ -282,7 +282,7 @@ read_bare_key(Parser *parser, const char *at)
     const char *name_end = end;
 
     if (starts_ellipsis(parser, at))
-        return parser_ambiguous(parser, at, "an ellipsis stands for data that was left out");
+        return parser_ambiguous(parser, at, DATA_LEFT_OUT);
     if (end == at)
         return parser_ambiguous(parser, at, "a stray character stands where a key should be");
     if (is_digit(*at) || *at == '-' || *at == '.') {

@@ -50,6 +50,10 @@ type_needs_settings(Oid type)
     type = getBaseType(type);
     if (OidIsValid(get_element_type(type)))
         return type_needs_settings(get_element_type(type));
+    if (type_is_multirange(type))
+        type = get_multirange_range(type);
+    if (type_is_range(type))
+        return type_needs_settings(get_range_subtype(type));
     switch (type) {
     case MONEYOID:
     case REGCLASSOID:
