@@ -66,6 +66,16 @@ def test_a_rare_object_has_no_required_keys_or_formats(db, sightings, convinced)
     assert ("required" in rare) == ("format" in rare["properties"]["link"]) == convinced
 
 
+@pytest.mark.parametrize(
+    ("column_type", "second", "unreadable"),
+    [("json", '{"id": 2}', '{"a": 1, "a": 2}'), ("text", "{'id': 2,}", '{"a": 1, "cu')],
+)
+def test_a_json_or_text_column_is_read_as_a_load_would(db, column_type, second, unreadable):
+    query = f"SELECT heal_infer(doc::{column_type}) - '$schema' FROM unnest(%s::text[]) AS doc"
+    assert db.value(query, [[unreadable, '{"id": 1}', None, second]]) == infer(db, [{"id": 1}])
+    assert db.value(query, [[unreadable]]) is None
+
+
 def test_no_rows_and_sql_nulls(db):
     assert db.value("SELECT heal_infer(doc) FROM (VALUES (NULL::jsonb)) AS t (doc)") is None
     assert db.value("SELECT heal_infer('1') WHERE false") is None
@@ -94,6 +104,7 @@ def test_an_integer_takes_evidence(db, name, values, expected):
     ("values", "expected"),
     [
         (["2026-01-02T03:04:05Z", None, "2026-01-02T03:04:05.5+01:00"], "date-time"),
+        (["https://example.com/a"] + [None] * 50, None),
         (["2026-01-02"], "date"),
         (["0b9f2a52-7c1e-4f0a-9d3b-5a6c7d8e9f01"], "uuid"),
         (["ann@example.com"], "email"),

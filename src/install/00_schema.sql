@@ -9,7 +9,7 @@ BEGIN
         RAISE EXCEPTION 'selfheal needs a UTF8 database, and this one is %',
             pg_catalog.getdatabaseencoding()
             USING ERRCODE = 'feature_not_supported',
-                  HINT = 'Create the database with ENCODING ''UTF8''.';
+                  HINT = 'Make one with CREATE DATABASE name ENCODING ''UTF8'' TEMPLATE template0.';
     END IF;
 END
 $$;

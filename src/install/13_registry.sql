@@ -91,7 +91,8 @@ DECLARE
 BEGIN
     IF schema_id IS NULL OR schema IS NULL OR assert_formats IS NULL THEN
         RAISE EXCEPTION 'schema_id, schema and assert_formats must not be null'
-            USING ERRCODE = 'null_value_not_allowed', HINT = 'For example: heal_register(''orders'', ''{"type": "object"}'').';
+            USING ERRCODE = 'null_value_not_allowed',
+                  HINT = 'For example: heal_register(''orders'', ''{"type": "object"}''). heal_infer() gives null for no rows.';
     END IF;
     IF schema_id = '' OR strpos(schema_id, '@') > 0 OR version = ''
        OR greatest(octet_length(schema_id), octet_length(version)) > 500 THEN

@@ -241,7 +241,7 @@ describe(const Site *site, JValue key, int64 enough)
     if (site->is_unexplored || types_but_null(site) == 0)
         return schema;
     jnode_put(schema, "type", describe_types(site, key));
-    if ((site->types & TYPE_BIT(J_STRING)) && site->values >= enough)
+    if (site->values >= enough && site->strings * 2 >= enough)
         for (int i = 0; inventory_formats[i]; i++)
             if (!(site->broken_formats & (1U << i)))
                 jnode_put(schema, "format", jnode_string(inventory_formats[i]));

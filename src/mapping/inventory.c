@@ -39,6 +39,7 @@ add_string(Site *site, JValue text)
 {
     static FormatCheck checks[FORMAT_COUNT];
 
+    site->strings++;
     for (size_t i = 0; i < FORMAT_COUNT; i++) {
         if (site->broken_formats & (1U << i))
             continue;
@@ -180,6 +181,7 @@ sites_merge(const List *sites)
         merged->has_fraction |= site->has_fraction;
         merged->has_overflowed |= site->has_overflowed;
         merged->values += site->values;
+        merged->strings += site->strings;
         merged->objects += site->objects;
         merged->whole_numbers += site->whole_numbers;
         merged->whole_variety |= site->whole_variety;

@@ -12,6 +12,7 @@ typedef struct Site {
     bool has_fraction;
     int64 values;
     int64 objects;
+    int64 strings;
     int64 whole_numbers;  /* other than zero */
     uint64 whole_variety; /* a bit for each of them, by its last digits */
     struct Site *items;

@@ -1,25 +1,45 @@
-/* The two steps of the aggregate heal_infer(). */
+/* The steps of the aggregate heal_infer(). */
 #include "compat.h"
 
+#include "json/parse.h"
 #include "mapping/infer.h"
 
-SQL_FUNCTION(selfheal_infer_step)
+/* The payload may be NULL. */
+static Datum
+take_step(FunctionCallInfo fcinfo, const Jsonb *payload)
 {
     Inventory *inventory = PG_ARGISNULL(0) ? NULL : (Inventory *) PG_GETARG_POINTER(0);
     MemoryContext aggregate;
 
     if (!AggCheckCallContext(fcinfo, &aggregate))
         elog(ERROR, "selfheal.infer_step() was called outside an aggregate");
-    if (!PG_ARGISNULL(1)) {
-        JValue payload = jvalue_root(PG_GETARG_JSONB_P(1));
+    if (payload != NULL) {
         MemoryContext caller = MemoryContextSwitchTo(aggregate);
 
         inventory = inventory ? inventory : inventory_create();
-        inventory_add(inventory, payload);
+        inventory_add(inventory, jvalue_root(payload));
         MemoryContextSwitchTo(caller);
     }
     fcinfo->isnull = inventory == NULL;
     PG_RETURN_POINTER(inventory);
+}
+
+SQL_FUNCTION(selfheal_infer_step)
+{
+    return take_step(fcinfo, PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1));
+}
+
+/* A text that the parser refuses says nothing of the schema. */
+SQL_FUNCTION(selfheal_infer_text_step)
+{
+    ParseResult parsed = {0};
+
+    if (!PG_ARGISNULL(1)) {
+        const text *raw = PG_GETARG_TEXT_PP(1);
+
+        parse_document(VARDATA_ANY(raw), VARSIZE_ANY_EXHDR(raw), (ParseOptions){0}, &parsed);
+    }
+    return take_step(fcinfo, parsed.value);
 }
 
 SQL_FUNCTION(selfheal_infer_result)
