@@ -158,6 +158,20 @@ def test_a_person_goes_from_samples_prompts_replies_and_the_queue(db, new_mock):
     assert db.column("SELECT status FROM selfheal.drifts") == ["accepted"]
 
 
+@pytest.mark.parametrize("place", ["held", "originals"])
+def test_a_person_s_other_values_go_from_the_prompt_of_their_drift(db, mock, place):
+    orders.create(db)
+    db.execute("SELECT heal_configure('orders', send_values => true)")
+    mock.script(answer(mapping({"/zq": "/amount"})))
+    load(db, orders.renamed(clean(1, ANN, amount=48213.75), "amount", "zq"))
+    orders.settle(db) if place == "held" else orders.approve(db)
+    assert "48213.75" in mock.requests[0].prompt and ANN not in mock.requests[0].prompt
+    load(db, hopeless(2, "later@example.com"))
+    assert erase(db, "later@example.com") == {"held": 1}
+    assert erase(db) == {place: 1, "calls": 1}
+    assert places_with(db, "48213.75") == []
+
+
 def test_a_prompt_with_values_does_not_slip_past_an_erasure(db, mock):
     orders.create(db)
     db.execute("SELECT heal_configure('orders', send_values => true)")

@@ -274,6 +274,41 @@ def test_the_keys_of_maps_are_data_whatever_they_look_like(db, mock):
     assert [name for name in ["alice", "bob", "carol", "dave", "erin"] if name in shown] == []
 
 
+SCORES = {"type": "object", "additionalProperties": {"type": "integer"}}
+PEOPLE = {"alice": 1, "bob": 2}
+
+
+@pytest.mark.parametrize(
+    "scores, required, drifted",
+    [
+        (SCORES, [], {"team_scores": PEOPLE}),
+        (SCORES, [], {"outer": {"zq": 1, "scores": PEOPLE}}),
+        (SCORES, ["scores"], {"zq": PEOPLE}),
+        ({"type": "object"}, ["scores"], {"zq": {"alice": {"bob": 1}}}),
+        ({"type": "array", "items": SCORES}, ["scores"], {"zq": [PEOPLE]}),
+        ({"patternProperties": {"^a": {}}, "additionalProperties": False}, [], {"scores": PEOPLE}),
+    ],
+    ids=["like name", "moved", "any name", "free-form", "in a list", "outside the pattern"],
+)
+def test_the_keys_of_a_map_that_drifted_are_still_masked(db, mock, scores, required, drifted):
+    properties = CONTACT["properties"] | {"scores": scores}
+    schema = CONTACT | {"required": ["mentor", *required], "properties": properties}
+    prompt = prompt_for(db, mock, schema, drifted | {"buddy": "x"})
+    shown = prompt + str(db.rows("SELECT before, after FROM selfheal.review"))
+    assert '"/buddy": string' in prompt
+    assert [name for name in PEOPLE if name in shown] == []
+
+
+def test_a_review_hides_the_keys_that_its_rules_put_into_a_map(db, mock):
+    schema = CONTACT | {"properties": CONTACT["properties"] | {"scores": SCORES}}
+    prompt_for(db, mock, schema, {"buddy": "x", "zq": PEOPLE})
+    rules = Jsonb([{"from": "/buddy", "to": "/mentor"}, {"from": "/zq", "to": "/scores"}])
+    assert db.row("SELECT before, after FROM heal_propose('s', %s)", [rules]) == (
+        {"buddy": "a", "zq": {"*": 9}},
+        {"mentor": "a", "scores": {"*": 9}},
+    )
+
+
 def test_keys_that_change_with_every_payload_are_data(db, mock):
     names = ["alice", "bob", "carol", "dave", "erin", "frank", "grace", "heidi"]
     mock.script(answer(mapping([], repairable=False)))

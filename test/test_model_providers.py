@@ -263,6 +263,16 @@ def test_a_key_is_in_no_log_dump_or_setting_even_when_echoed(db, new_mock, secre
     assert "marker-" not in str(db.rows("SELECT * FROM pg_settings"))
 
 
+@pytest.mark.parametrize(
+    "address",
+    ["'{url}', 'mistaken-1'", "'{url}', 'mistaken/base64+2=='", "'{url}?key=mistaken-3'"],
+)
+def test_a_key_that_is_given_in_place_of_its_file_is_neither_stored_nor_logged(db, mock, address):
+    with pytest.raises(psycopg.errors.InvalidParameterValue) as raised:
+        db.execute(f"SELECT heal_add_model('m', 'openai', 'm', {address.format(url=mock.url)})")
+    assert "mistaken" not in str(raised.value) + db.cluster.log()
+
+
 def test_a_probe_stores_what_the_model_can_do(db, mock):
     greeting = {"greeting": "selfheal"}
     mock.script(say("Hello!"), Reply(400), answer(greeting))

@@ -122,6 +122,7 @@ CREATE TABLE selfheal.llm_call (
     input_tokens   bigint,
     output_tokens  bigint,
     cost           numeric, -- the most that it may cost, until the provider says
+    quotes_records boolean NOT NULL DEFAULT false, -- a drift's prompt with values of its records
     sent           jsonb,
     answer         text
 );

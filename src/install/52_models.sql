@@ -50,9 +50,9 @@ COMMENT ON FUNCTION selfheal.save_model(selfheal.llm_model, text) IS
     'Stores a model''s settings as its next version.';
 
 CREATE FUNCTION selfheal.check_model_address(url text, key_file text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 BEGIN
-    -- No message quotes an argument: it may be a key, given by mistake.
+    -- An argument may be a key, given by mistake: no message quotes it, and no error logs the call.
     IF url IS NULL OR url !~* '^https?://[^/?#[:space:]]+[^#[:space:]]*$' THEN
         RAISE EXCEPTION 'this model needs an http or https URL'
             USING ERRCODE = 'invalid_parameter_value',
@@ -61,7 +61,7 @@ BEGIN
         RAISE EXCEPTION 'a model''s URL may have no password, and no query but api-version'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'The URL is stored and dumped. Put the key in a file, as key_file.';
-    ELSIF key_file NOT LIKE '%/%' THEN
+    ELSIF key_file !~ '^\.{0,2}/' AND selfheal.key_file_problem(key_file) IS NOT NULL THEN
         RAISE EXCEPTION 'key_file must be the path of a file on the server, not the key'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'Give an absolute path, or ./name for a file in the data directory.';

@@ -115,7 +115,7 @@ END
 $$;
 COMMENT ON FUNCTION selfheal.erase_originals IS 'Empties the originals that mention a value or belong to these records, and lists them.';
 
-CREATE FUNCTION selfheal.erase_model_work(value text, record_ids bigint[], dry_run boolean,
+CREATE FUNCTION selfheal.erase_model_work(value text, record_ids bigint[], sample_ids bigint[], dry_run boolean,
     OUT requests bigint, OUT calls bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
@@ -134,10 +134,20 @@ BEGIN
             finished_at = coalesce(r.finished_at, CASE WHEN r.status <> 'calling' THEN clock_timestamp() END)
         WHERE r.request_id = ANY (request_ids);
     END IF;
-    -- A reply may be about the person without naming them.
-    call_ids := ARRAY(SELECT c.call_id FROM selfheal.llm_call AS c
-                      WHERE c.call_id = ANY (call_ids)
-                         OR c.request_id = ANY (request_ids) AND num_nonnulls(c.sent, c.answer) > 0);
+    -- A reply may be about the person without naming them, and a drift's prompt may quote their
+    -- other values. Which records it quotes is not stored, so any that had arrived by then count.
+    call_ids := ARRAY(
+        WITH unsolved AS MATERIALIZED (
+            SELECT g.schema_id, min(g.logged_at) AS since FROM selfheal.record_group AS g
+            WHERE g.outcome <> 'repaired' AND g.id = ANY (sample_ids || ARRAY(
+                SELECT h.group_id FROM selfheal.held_record AS h WHERE h.id = ANY (record_ids)
+                UNION
+                SELECT e.group_id FROM selfheal.log_entry AS e WHERE e.id = ANY (record_ids)))
+            GROUP BY 1)
+        SELECT c.call_id FROM selfheal.llm_call AS c LEFT JOIN unsolved AS u USING (schema_id)
+        WHERE num_nonnulls(c.sent, c.answer) > 0
+          AND (c.call_id = ANY (call_ids) OR c.request_id = ANY (request_ids)
+               OR c.quotes_records AND c.started_at >= u.since));
     calls := cardinality(call_ids);
     UPDATE selfheal.llm_call AS c SET sent = NULL, answer = NULL WHERE c.call_id = ANY (call_ids) AND NOT dry_run;
 END
@@ -218,7 +228,8 @@ BEGIN
        OR e.row_key IS NOT NULL AND selfheal.mentions(e.row_key, value);
     sample_ids := ARRAY(SELECT s.group_id FROM selfheal.drift_sample AS s WHERE selfheal.mentions(s.payload, value));
     erased_ids := selfheal.erase_originals(value, held_ids || logged_ids, dry_run);
-    SELECT * INTO requests, calls FROM selfheal.erase_model_work(value, held_ids || logged_ids || erased_ids, dry_run);
+    SELECT * INTO requests, calls
+    FROM selfheal.erase_model_work(value, held_ids || logged_ids || erased_ids, sample_ids, dry_run);
     originals := cardinality(erased_ids);
     held := cardinality(held_ids);
     samples := cardinality(sample_ids);

@@ -5,6 +5,7 @@
 #include "json/decimal.h"
 #include "mapping/key_map.h"
 #include "mapping/matcher.h"
+#include "mapping/name.h"
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 #include "utils/fmgrprotos.h"
@@ -14,14 +15,55 @@
 #define MAX_SHAPES_SEARCHED 1000
 #define MAX_DIGITS_SHOWN 20
 
-/* The literal prefixes of the schema's patterns. The schema shows them, so a mask may too. */
-static List *
-schema_prefixes(const Shape *root)
-{
-    KeyMap *seen = key_map_create(64);
-    List *shapes = list_make1((Shape *) root);
-    List *prefixes = NIL;
+typedef struct MapField {
+    const KeyName *name;
+    const Shape *shape;
+} MapField;
 
+typedef struct Masking {
+    List *prefixes;      /* of the schema's patterns: the schema shows them, so a mask may too */
+    List *map_fields;    /* MapField *, from anywhere in the schema */
+    KeyMap *field_names; /* likewise */
+    KeyMap *data_keys;   /* that have been hidden so far */
+} Masking;
+
+/* Such as {"type": "object"}: the keys are the sender's own, at every depth, and may be people. */
+static bool
+is_free_form(const Shape *shape)
+{
+    return shape && shape->field_count == 0 && (shape->types & TYPE_OBJECT) &&
+           (!shape->closed || shape_of_any_entry(shape));
+}
+
+static bool
+holds_maps(const Shape *shape)
+{
+    if (shape->types != TYPE_ANY && (shape->types & TYPE_ARRAY))
+        shape = shape_of_item(shape, 0);
+    return shape_of_any_entry(shape) || (shape->types != TYPE_ANY && is_free_form(shape));
+}
+
+static void
+note_field(Masking *masking, JValue name, const Shape *shape)
+{
+    key_map_put(masking->field_names, 0, name, masking);
+    if (!holds_maps(shape))
+        return;
+
+    MapField *field = palloc(sizeof(MapField));
+
+    *field = (MapField){name_read(NULL, name), shape};
+    masking->map_fields = lappend(masking->map_fields, field);
+}
+
+static Masking *
+masking_for(const Shape *root)
+{
+    Masking *masking = palloc(sizeof(Masking));
+    KeyMap *seen = key_map_create(64);
+    List *shapes = root ? list_make1((Shape *) root) : NIL;
+
+    *masking = (Masking){.field_names = key_map_create(64), .data_keys = key_map_create(16)};
     for (int next = 0; next < list_length(shapes) && next < MAX_SHAPES_SEARCHED; next++) {
         const Shape *shape = list_nth(shapes, next);
         JValue prefix = pattern_prefix(shape->pattern);
@@ -30,13 +72,15 @@ schema_prefixes(const Shape *root)
             continue;
         key_map_put(seen, (uintptr_t) shape, jvalue_cstring(""), seen);
         if (prefix.length > 0)
-            prefixes = lappend(prefixes, jvalue_to_cstring(prefix));
-        for (int i = 0; i < shape->field_count && list_length(shapes) < MAX_SHAPES_SEARCHED; i++)
+            masking->prefixes = lappend(masking->prefixes, jvalue_to_cstring(prefix));
+        for (int i = 0; i < shape->field_count && list_length(shapes) < MAX_SHAPES_SEARCHED; i++) {
             shapes = lappend(shapes, (Shape *) shape_of_field(shape, i));
+            note_field(masking, shape->fields[i].name, llast(shapes));
+        }
         if (shape->types != TYPE_ANY && (shape->types & TYPE_ARRAY))
             shapes = lappend(shapes, (Shape *) shape_of_item(shape, 0));
     }
-    return prefixes;
+    return masking;
 }
 
 static JNode *
@@ -71,13 +115,6 @@ mask_number(JValue value)
     return jnode_from(jvalue_root(masked));
 }
 
-/* Such as {"type": "object"}: the keys are the sender's own, at every depth, and may be people. */
-static bool
-is_free_form(const Shape *shape)
-{
-    return shape && shape->field_count == 0 && (shape->types & TYPE_OBJECT) && !shape->closed;
-}
-
 /* Where the schema says nothing, one key that is data shows what its neighbours are. */
 static bool
 has_data_key(JValue object)
@@ -91,10 +128,48 @@ has_data_key(JValue object)
     return false;
 }
 
-static JNode *mask_value(const Shape *shape, JValue value, const List *prefixes);
+/* Whether it is an object, or a list of them, of whose keys the schema knows fewer than half. */
+static bool
+has_foreign_keys(JValue value, const Masking *masking)
+{
+    uint32 known = 0;
+    JValue key;
+    JValue member;
+
+    if (value.type == J_ARRAY && jvalue_count(value) > 0)
+        value = jvalue_item(value, 0);
+    if (value.type != J_OBJECT)
+        return false;
+    for (JCursor cursor = jcursor_open(value); jcursor_next_member(&cursor, &key, &member);)
+        known += key_map_get(masking->field_names, 0, key) != NULL;
+    return known * 2 < jvalue_count(value);
+}
+
+/* The shape of the map that a stray key may be the new name of, or NULL. */
+static const Shape *
+map_in_disguise(const Shape *parent, JValue object, JValue key, const Masking *masking)
+{
+    const KeyName *name = name_read(NULL, key);
+    ListCell *cell;
+
+    foreach (cell, masking->map_fields) {
+        const MapField *field = lfirst(cell);
+        Comparison names = names_compare(name, field->name);
+
+        if (names.kinship >= KIN_MEANING || names.shares_content)
+            return field->shape;
+    }
+    for (int i = 0; parent && i < parent->field_count; i++)
+        if (parent->fields[i].required && holds_maps(shape_of_field(parent, i)) &&
+            jvalue_member(object, parent->fields[i].name).type == J_ABSENT)
+            return shape_of_field(parent, i);
+    return NULL;
+}
+
+static JNode *mask_value(const Shape *shape, JValue value, Masking *masking);
 
 static JNode *
-mask_object(const Shape *shape, JValue object, const List *prefixes)
+mask_object(const Shape *shape, JValue object, Masking *masking)
 {
     JNode *masked = jnode_object();
     bool is_map = shape ? is_free_form(shape) : has_data_key(object);
@@ -112,42 +187,47 @@ mask_object(const Shape *shape, JValue object, const List *prefixes)
             inner = shape ? shape_of_map_entry(shape, key) : NULL;
             if (!inner && is_map)
                 inner = shape;
-            if (inner || is_map || key_is_data(key) || reads_as_instruction(key)) {
+            if (inner || is_map || key_is_data(key) || reads_as_instruction(key) ||
+                key_map_get(masking->data_keys, 0, key)) {
+                if (!key_map_get(masking->field_names, 0, key))
+                    key_map_put(masking->data_keys, 0, key, masking);
                 if (data_shown)
                     continue;
                 data_shown = true;
                 key = jvalue_cstring("*");
             } else if (strays++ >= MAX_STRAYS_SHOWN)
                 continue;
+            else if (has_foreign_keys(member, masking))
+                inner = map_in_disguise(shape, object, key, masking);
         }
-        jnode_set(masked, key, mask_value(inner, member, prefixes));
+        jnode_set(masked, key, mask_value(inner, member, masking));
     }
     return masked;
 }
 
 /* The shape is NULL under a stray key. */
 static JNode *
-mask_value(const Shape *shape, JValue value, const List *prefixes)
+mask_value(const Shape *shape, JValue value, Masking *masking)
 {
     check_stack_depth();
     if (shape && jvalue_is_container(value))
         shape = shape_for(shape, value);
     switch (value.type) {
     case J_STRING:
-        return mask_string(value, prefixes);
+        return mask_string(value, masking->prefixes);
     case J_NUMBER:
         return mask_number(value);
     case J_FALSE:
     case J_TRUE:
         return jnode_string("<boolean>");
     case J_OBJECT:
-        return mask_object(shape, value, prefixes);
+        return mask_object(shape, value, masking);
     case J_ARRAY: {
         JNode *masked = jnode_array();
 
         for (uint32 i = 0; i < Min(jvalue_count(value), MAX_ITEMS_SHOWN); i++)
             jnode_append(masked, mask_value(shape ? shape_of_item(shape, i) : NULL,
-                                            jvalue_item(value, i), prefixes));
+                                            jvalue_item(value, i), masking));
         return masked;
     }
     case J_NULL:
@@ -160,5 +240,15 @@ mask_value(const Shape *shape, JValue value, const List *prefixes)
 Jsonb *
 mask_payload(const Shape *root, JValue payload)
 {
-    return jnode_to_jsonb(mask_value(root, payload, root ? schema_prefixes(root) : NIL));
+    return jnode_to_jsonb(mask_value(root, payload, masking_for(root)));
+}
+
+MaskedRepair
+mask_repair(const Shape *root, JValue before, JValue after)
+{
+    Masking *masking = masking_for(root);
+    /* This one first: once a key is in its place, the schema tells whether it is data. */
+    Jsonb *masked_after = jnode_to_jsonb(mask_value(root, after, masking));
+
+    return (MaskedRepair){jnode_to_jsonb(mask_value(root, before, masking)), masked_after};
 }

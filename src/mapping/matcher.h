@@ -92,3 +92,11 @@ extern Proposal matcher_propose(Matcher *matcher, const List *samples, const Opi
 
 /* The payload with each value replaced by its shape ("C-999999") and data keys masked. */
 extern Jsonb *mask_payload(const Shape *root, JValue payload);
+
+typedef struct MaskedRepair {
+    Jsonb *before;
+    Jsonb *after;
+} MaskedRepair;
+
+/* The same for both sides of a repair. A key that is data after it is hidden before it too. */
+extern MaskedRepair mask_repair(const Shape *root, JValue before, JValue after);

@@ -125,8 +125,8 @@ queue_begin_call(const Request *request, const NewCall *call)
         "  coalesce(patient_until, selfheal.end_of_patience()) WHERE request_id = $1)"
         " INSERT INTO selfheal.llm_call (request_id, schema_id, schema_version, workflow,"
         "  requested_by, model_name, model_version, requested_mode, actual_mode, step_down, sent,"
-        "  xid_epoch, cost, retries)"
-        " SELECT $1, $2, $3, $4, $5, name, version, $8, $9, $10, $11, $12,"
+        "  xid_epoch, quotes_records, cost, retries)"
+        " SELECT $1, $2, $3, $4, $5, name, version, $8, $9, $10, $11, $12, $14,"
         "  selfheal.cost_of(m, $13, max_output_tokens),"
         "  (SELECT count(*) FROM selfheal.llm_call WHERE request_id = $1)"
         " FROM selfheal.llm_model AS m WHERE name = $6 AND version = $7 RETURNING call_id",
@@ -135,7 +135,8 @@ queue_begin_call(const Request *request, const NewCall *call)
         arg_text(request->requested_by), arg_text(call->model->name), arg_int(call->model->version),
         arg_text(mode_name(call->requested_mode)), arg_text(mode_name(call->mode)),
         arg_text(call->step_down), arg_jsonb(call->body), arg_int(current_xid_epoch()),
-        arg_int(call->prompt_tokens));
+        arg_int(call->prompt_tokens),
+        arg_bool(request->kind == REQUEST_DRIFT && request->send_values));
 
     return sql_int(rows, 0, 0);
 }

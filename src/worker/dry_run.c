@@ -16,9 +16,10 @@ void
 dry_run_show(DryRun *run, Contract *trial, const Jsonb *before, const Jsonb *after)
 {
     const Shape *root = shape_root(trial->setup.knowledge.schema);
+    MaskedRepair masked = mask_repair(root, jvalue_root(before), jvalue_root(after));
 
-    run->masked_before = mask_payload(root, jvalue_root(before));
-    run->masked_after = mask_payload(root, jvalue_root(after));
+    run->masked_before = masked.before;
+    run->masked_after = masked.after;
 }
 
 static bool
