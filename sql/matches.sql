@@ -34,9 +34,9 @@ INSERT INTO matches_orders VALUES ('{"ID": 1}');
 DROP TABLE matches_orders;
 
 -- More schemas than the cache holds, beside a constant one that must outlive them.
-SELECT count(*) FILTER (WHERE heal_matches('50', jsonb_build_object('minimum', i % 100))) AS changing,
+SELECT count(*) FILTER (WHERE heal_matches('50', jsonb_build_object('minimum', i % 1200))) AS changing,
        count(*) FILTER (WHERE heal_matches(to_jsonb(i), '{"multipleOf": 10}')) AS constant
-FROM generate_series(1, 1000) AS i;
+FROM generate_series(1, 2400) AS i;
 
 -- Schemas that a table stores out of line.
 CREATE TABLE matches_schemas (schema jsonb);
@@ -46,6 +46,15 @@ SELECT jsonb_build_object('maximum', most, 'title', repeat('x', 9000)) FROM (VAL
 SELECT schema -> 'maximum' AS maximum, count(*) FILTER (WHERE heal_matches(to_jsonb(i), schema))
 FROM matches_schemas, generate_series(1, 10) AS i GROUP BY 1 ORDER BY 1;
 DROP TABLE matches_schemas;
+
+-- The format regex: each list has the patterns that it judges wrongly.
+SELECT array_agg(p) FILTER (WHERE NOT heal_matches(to_jsonb(p), '{"format": "regex"}')) AS refused
+FROM unnest(ARRAY['', '(?<=a+)b', '(?<n>a)\k<n>', '(?i:a)', '(?=a)*', 'a{2,}?', 'a{,2}', '{', ']', '[]', '[^]',
+                  '[\w-.]', '[a-]', '[\x20-\u007e]', '[\uD83D\uDE00-\u{1F64F}]', '[à-é]', '\p{Script=Greek}', '\cA\/',
+                  repeat('(', 100000) || repeat(')', 100000)]) AS p;
+SELECT array_agg(p) FILTER (WHERE heal_matches(to_jsonb(p), '{"format": "regex"}')) AS accepted
+FROM unnest(ARRAY['(', ')(', '[a', 'a\', '*.js', 'a**', 'a|+', '^*', '\b?', '{2}', 'a{2,1}', '(?<=a)+', '[z-a]', '[é-à]',
+                  '[\n-\t]', '(?i)a', '(?-:a)', '(?P<n>a)', '(?<1>a)', '\A', '\p{', '\c']) AS p;
 
 -- A variable is no constant.
 DO $$

@@ -107,6 +107,42 @@ def test_wide_objects_and_the_limit_on_errors(quick):
     assert quick.value("SELECT count(*) FROM heal_errors(%s, 'wide')", [wrong]) == 1000
 
 
+def test_errors_under_a_long_key_do_not_multiply_its_size(quick):
+    schema = {"additionalProperties": {"items": {"type": "string"}}}
+    quick.execute("SELECT heal_register('lists', %s)", [schema])
+    payload = {"k" * (5 << 20): list(range(1000))}
+    assert quick.value("SELECT count(*) FROM heal_errors(%s, 'lists')", [payload]) == 4
+
+
+def backend_megabytes(db):
+    return db.value("SELECT sum(total_bytes)::bigint >> 20 FROM pg_backend_memory_contexts")
+
+
+@pytest.mark.parametrize("storage", ["PLAIN", "EXTERNAL"])
+def test_many_schemas_from_a_table_in_one_statement(quick, storage):
+    quick.execute("CREATE TABLE rules (i integer, schema jsonb)")
+    quick.execute(f"ALTER TABLE rules ALTER schema SET STORAGE {storage}")
+    quick.execute(
+        "INSERT INTO rules SELECT i, jsonb_build_object('const', i, 'title', repeat('x', 3000))"
+        " FROM generate_series(1, 10000) AS i"
+    )
+    assert quick.row(
+        "SELECT bool_and(heal_matches(to_jsonb(i + shift), schema) = (shift = 0)), count(*)"
+        " FROM generate_series(0, 2) AS shift,"
+        " LATERAL (SELECT * FROM rules WHERE shift >= 0 OFFSET 0) AS r"
+    ) == (True, 30000)
+    assert backend_megabytes(quick) < 25
+
+
+def test_large_schemas_are_dropped_by_their_size(quick):
+    assert quick.value(
+        "SELECT bool_and(heal_matches(to_jsonb(i),"
+        " jsonb_build_object('const', i, 'title', repeat('x', 4 << 20))))"
+        " FROM generate_series(1, 40) AS i"
+    )
+    assert backend_megabytes(quick) < 100
+
+
 def test_a_union_of_many_constants(quick):
     branches = [
         {"properties": {"kind": {"const": f"k{i}"}}, "required": ["kind"]} for i in range(20000)

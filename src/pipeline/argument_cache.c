@@ -5,50 +5,72 @@
 #include "lib/ilist.h"
 #include "nodes/primnodes.h"
 #include "pipeline/argument_cache.h"
+#include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
-#define CACHED_ARGUMENTS 16
+/* Past either bound, the arguments that were used longest ago are dropped. */
+#define CACHE_BYTES ((Size) 64 * 1024 * 1024)
+#define CACHE_ENTRIES 1000
+
+#define BUCKETS 1024
+#define TOASTED_SLOTS 512
 
 typedef struct Cached {
-    dlist_node link;
+    dlist_node by_use;
+    dlist_node in_bucket;
     MemoryContext context;
+    Size bytes;
     struct varlena *stored; /* the argument as it came, perhaps compressed */
     ArgumentCompiler compile;
     void *compiled;
     int users; /* the calls in running statements that hold on to it */
 } Cached;
 
+/* An argument from a table is known by where it lies, which saves reading it for each row. */
+typedef struct Toasted {
+    varatt_external pointer;
+    Cached *cached;
+    uint64 epoch;
+} Toasted;
+
 /* A call keeps its latest entry for as long as the statement lives. */
 typedef struct LatestCall {
     Cached *cached;
     bool is_constant;
-    /* An argument from a table is known by where it lies, which saves reading it for each row. */
-    bool has_pointer;
-    char toast_pointer[TOAST_POINTER_SIZE];
+    Toasted *toasted;
     MemoryContextCallback release;
 } LatestCall;
 
-/* The most recently used comes first. */
-static dlist_head cache = DLIST_STATIC_INIT(cache);
+static struct {
+    dlist_head by_use; /* the most recently used comes first */
+    dlist_head buckets[BUCKETS];
+    int count;
+    Size bytes;
+    uint64 epoch; /* dropping an entry ends it */
+} cache = {.epoch = 1};
 
 static void
-evict_unused(void)
+make_room(void)
 {
-    dlist_mutable_iter iter;
-    int unused = 0;
+    dlist_node *link = dlist_is_empty(&cache.by_use) ? NULL : dlist_tail_node(&cache.by_use);
 
-    dlist_foreach_modify (iter, &cache) {
-        Cached *cached = dlist_container(Cached, link, iter.cur);
+    while (link != NULL && (cache.count >= CACHE_ENTRIES || cache.bytes > CACHE_BYTES)) {
+        Cached *cached = dlist_container(Cached, by_use, link);
 
-        if (cached->users == 0 && ++unused >= CACHED_ARGUMENTS) {
-            dlist_delete(&cached->link);
-            MemoryContextDelete(cached->context);
-        }
+        link = dlist_has_prev(&cache.by_use, link) ? link->prev : NULL;
+        if (cached->users > 0)
+            continue;
+        dlist_delete(&cached->by_use);
+        dlist_delete(&cached->in_bucket);
+        cache.count--;
+        cache.bytes -= cached->bytes;
+        cache.epoch++;
+        MemoryContextDelete(cached->context);
     }
 }
 
 static Cached *
-add_to_cache(const struct varlena *stored, ArgumentCompiler compile)
+add_to_cache(dlist_head *bucket, const struct varlena *stored, ArgumentCompiler compile)
 {
     /* It belongs to the caller's context until it is whole, so that an error frees it. */
     MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "selfheal argument",
@@ -61,38 +83,75 @@ add_to_cache(const struct varlena *stored, ArgumentCompiler compile)
     cached->stored = memcpy(palloc(VARSIZE_ANY(stored)), stored, VARSIZE_ANY(stored));
     cached->compiled = compile(DatumGetJsonbP(PointerGetDatum(cached->stored)));
     MemoryContextSwitchTo(caller);
-    evict_unused();
+    make_room();
     MemoryContextSetParent(context, TopMemoryContext);
-    dlist_push_head(&cache, &cached->link);
+    dlist_push_head(&cache.by_use, &cached->by_use);
+    dlist_push_head(bucket, &cached->in_bucket);
+    cache.count++;
     return cached;
 }
 
-static Cached *
-find_in_cache(struct varlena *stored, ArgumentCompiler compile)
+static bool
+is_made_from(const Cached *cached, const struct varlena *stored, ArgumentCompiler compile)
 {
+    return cached->compile == compile && VARSIZE_ANY(cached->stored) == VARSIZE_ANY(stored) &&
+           memcmp(cached->stored, stored, VARSIZE_ANY(stored)) == 0;
+}
+
+static Cached *
+find_by_bytes(const LatestCall *latest, struct varlena *stored, ArgumentCompiler compile)
+{
+    pg_crc32c checksum;
     dlist_iter iter;
 
     if (VARATT_IS_EXTERNAL(stored))
         stored = detoast_external_attr(stored);
-    dlist_foreach (iter, &cache) {
-        Cached *cached = dlist_container(Cached, link, iter.cur);
+    if (latest->cached != NULL && is_made_from(latest->cached, stored, compile))
+        return latest->cached;
+    INIT_CRC32C(checksum);
+    COMP_CRC32C(checksum, stored, VARSIZE_ANY(stored));
 
-        if (cached->compile == compile && VARSIZE_ANY(cached->stored) == VARSIZE_ANY(stored) &&
-            memcmp(cached->stored, stored, VARSIZE_ANY(stored)) == 0) {
-            dlist_move_head(&cache, &cached->link);
-            return cached;
-        }
-    }
-    return add_to_cache(stored, compile);
+    dlist_head *bucket = &cache.buckets[checksum % BUCKETS];
+
+    dlist_foreach (iter, bucket)
+        if (is_made_from(dlist_container(Cached, in_bucket, iter.cur), stored, compile))
+            return dlist_container(Cached, in_bucket, iter.cur);
+    return add_to_cache(bucket, stored, compile);
 }
 
+static Cached *
+find_by_pointer(LatestCall *latest, struct varlena *stored, ArgumentCompiler compile)
+{
+    varatt_external pointer;
+
+    if (latest->toasted == NULL)
+        latest->toasted =
+            MemoryContextAllocZero(GetMemoryChunkContext(latest), TOASTED_SLOTS * sizeof(Toasted));
+    VARATT_EXTERNAL_GET_POINTER(pointer, stored);
+
+    Toasted *slot = &latest->toasted[pointer.va_valueid % TOASTED_SLOTS];
+
+    if (slot->epoch != cache.epoch || memcmp(&slot->pointer, &pointer, sizeof(pointer)) != 0 ||
+        slot->cached->compile != compile) {
+        Cached *cached = find_by_bytes(latest, stored, compile);
+
+        *slot = (Toasted){pointer, cached, cache.epoch};
+    }
+    return slot->cached;
+}
+
+/* An entry grows while it is used, as its parts are compiled. */
 static void
 release_entry(void *arg)
 {
-    LatestCall *latest = arg;
+    Cached *cached = ((LatestCall *) arg)->cached;
 
-    if (latest->cached != NULL)
-        latest->cached->users--;
+    if (cached == NULL)
+        return;
+    cached->users--;
+    cache.bytes -= cached->bytes;
+    cached->bytes = MemoryContextMemAllocated(cached->context, true);
+    cache.bytes += cached->bytes;
 }
 
 static LatestCall *
@@ -117,18 +176,17 @@ compiled_argument(FunctionCallInfo fcinfo, int argument, ArgumentCompiler compil
 
     if (unlikely(latest == NULL))
         latest = begin_calls(fcinfo->flinfo, argument);
-    if (latest->cached != NULL && latest->cached->compile == compile &&
-        (latest->is_constant || (latest->has_pointer && VARATT_IS_EXTERNAL_ONDISK(stored) &&
-                                 memcmp(latest->toast_pointer, stored, TOAST_POINTER_SIZE) == 0)))
+    if (latest->is_constant && latest->cached != NULL && latest->cached->compile == compile)
         return latest->cached->compiled;
 
-    Cached *cached = find_in_cache(stored, compile);
+    Cached *cached = VARATT_IS_EXTERNAL_ONDISK(stored) ? find_by_pointer(latest, stored, compile)
+                                                       : find_by_bytes(latest, stored, compile);
 
-    release_entry(latest);
-    cached->users++;
-    latest->cached = cached;
-    latest->has_pointer = VARATT_IS_EXTERNAL_ONDISK(stored);
-    if (latest->has_pointer)
-        memcpy(latest->toast_pointer, stored, TOAST_POINTER_SIZE);
+    if (cached != latest->cached) {
+        release_entry(latest);
+        cached->users++;
+        latest->cached = cached;
+        dlist_move_head(&cache.by_use, &cached->by_use);
+    }
     return cached->compiled;
 }

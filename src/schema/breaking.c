@@ -82,28 +82,43 @@ key_patterns(const Shape *shape)
     return patterns;
 }
 
+/* What all the rules with this pattern ask together, or NULL if there is none. */
+static const Shape *
+shape_under_pattern(const Shape *shape, const List *rules, const Pattern *pattern)
+{
+    Schema *schema = view_behind(shape)->schema;
+    List *nodes = NIL;
+    ListCell *cell;
+
+    CHECK_FOR_INTERRUPTS();
+    foreach (cell, rules) {
+        const PatternProperty *rule = lfirst(cell);
+
+        if (jvalue_equal(pattern_source(rule->pattern), pattern_source(pattern)))
+            nodes = lappend(nodes, rule->node);
+    }
+    return nodes != NIL ? &view_of(schema, node_for_all(schema, nodes))->shape : NULL;
+}
+
 static void
 compare_map_entries(Comparison *comparison, Pair pair, const char *path)
 {
     JValue any_key = jvalue_cstring("*");
     const Shape *previous = shape_of_map_entry(pair.previous, any_key);
     const Shape *next = shape_of_map_entry(pair.next, any_key);
-    List *next_patterns = key_patterns(pair.next);
-    ListCell *before, *after;
+    List *previous_rules = key_patterns(pair.previous);
+    List *next_rules = key_patterns(pair.next);
+    ListCell *cell;
 
     if (previous != NULL && next != NULL)
         enqueue(comparison, previous, next, path_to(path, any_key), 0);
-    foreach (before, key_patterns(pair.previous)) {
-        foreach (after, next_patterns) {
-            const PatternProperty *was = lfirst(before);
-            const PatternProperty *is = lfirst(after);
+    foreach (cell, previous_rules) {
+        const Pattern *pattern = ((const PatternProperty *) lfirst(cell))->pattern;
 
-            CHECK_FOR_INTERRUPTS();
-            if (jvalue_equal(pattern_source(was->pattern), pattern_source(is->pattern)))
-                enqueue(comparison, &view_of(view_behind(pair.previous)->schema, was->node)->shape,
-                        &view_of(view_behind(pair.next)->schema, is->node)->shape,
-                        path_to(path, any_key), 0);
-        }
+        next = shape_under_pattern(pair.next, next_rules, pattern);
+        if (next != NULL)
+            enqueue(comparison, shape_under_pattern(pair.previous, previous_rules, pattern), next,
+                    path_to(path, any_key), 0);
     }
 }
 

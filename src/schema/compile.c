@@ -119,7 +119,7 @@ compile_pattern(const Compiler *compiler, Keyword keyword, JValue source)
     void **slot = schema_slot(schema, (InternKey){{&pattern_by_source}, source});
 
     if (*slot == NULL) {
-        const char *problem = schema->checking ? pattern_problem(source, false) : NULL;
+        const char *problem = schema->checking ? pattern_problem(source) : NULL;
 
         if (problem != NULL)
             place_refuse(schema, compiler->node.place, keyword,

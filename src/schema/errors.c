@@ -15,6 +15,7 @@ typedef struct Reporter {
     Schema *schema;
     StringInfoData path;
     List *errors;
+    int64 bytes;  /* in the errors: each repeats its path, and a key can have any length */
     uint64 steps; /* taken into members and items */
 } Reporter;
 
@@ -26,6 +27,7 @@ is_full(const Reporter *reporter)
 {
     CHECK_FOR_INTERRUPTS();
     return list_length(reporter->errors) >= MAX_ERRORS_REPORTED ||
+           reporter->bytes >= MAX_ERROR_BYTES_REPORTED ||
            reporter->schema->run.patterns.limit != NULL;
 }
 
@@ -55,6 +57,7 @@ report(Reporter *reporter, const SchemaNode *node, Keyword keyword, const char *
             strcmp(earlier->message, message) == 0)
             return;
     }
+    reporter->bytes += reporter->path.len + (int64) strlen(message);
     reporter->errors =
         lappend(reporter->errors, error_create(reporter->path.data, name, message,
                                                place_path(reporter->schema, node->place, name)));

@@ -2,7 +2,6 @@
 #include "compat.h"
 
 #include "schema/formats.h"
-#include "schema/pattern.h"
 
 static bool
 is_uuid(JValue text)
@@ -39,12 +38,6 @@ is_relative_json_pointer(JValue text)
         return false;
     return scanner_skip(&scanner, '#') ? scanner_done(&scanner)
                                        : is_json_pointer(scanner_rest(&scanner));
-}
-
-static bool
-is_regex(JValue text)
-{
-    return pattern_problem(text, true) == NULL;
 }
 
 FormatCheck

@@ -30,6 +30,9 @@ extern bool is_iri(JValue text);
 extern bool is_iri_reference(JValue text);
 extern bool is_uri_template(JValue text);
 
+/* format_regex.c */
+extern bool is_regex(JValue text);
+
 /* What is left to read of a string. */
 typedef struct Scanner {
     const uint8 *at;

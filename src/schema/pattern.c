@@ -85,10 +85,10 @@ start_engine(void)
 }
 
 static pcre2_code *
-compile(JValue source, bool strict, uint32 options, const char **problem)
+compile(JValue source, uint32 options, const char **problem)
 {
     static PCRE2_UCHAR message[256];
-    char *translated = pattern_translate(source, strict, problem);
+    char *translated = pattern_translate(source, problem);
     int error;
     PCRE2_SIZE offset;
 
@@ -110,11 +110,11 @@ compile(JValue source, bool strict, uint32 options, const char **problem)
 }
 
 const char *
-pattern_problem(JValue source, bool strict)
+pattern_problem(JValue source)
 {
     const char *problem = NULL;
 
-    pcre2_code_free(compile(source, strict, 0, &problem));
+    pcre2_code_free(compile(source, 0, &problem));
     return problem;
 }
 
@@ -151,7 +151,7 @@ match_quickly(Pattern *pattern, JValue text)
     if (unlikely(pattern->quick == NULL)) {
         const char *problem = NULL;
 
-        pattern->quick = compile(pattern->source, false, 0, &problem);
+        pattern->quick = compile(pattern->source, 0, &problem);
         if (pattern->quick == NULL)
             ereport(ERROR, errcode(ERRCODE_INVALID_REGULAR_EXPRESSION),
                     errmsg("bad pattern \"%s\": %s", jvalue_to_cstring(pattern->source), problem),
@@ -168,7 +168,7 @@ match_metered(Pattern *pattern, JValue text, PatternBudget *budget)
     if (pattern->metered == NULL) {
         const char *problem;
 
-        pattern->metered = compile(pattern->source, false, PCRE2_AUTO_CALLOUT, &problem);
+        pattern->metered = compile(pattern->source, PCRE2_AUTO_CALLOUT, &problem);
         /* The callouts can push a very long pattern past the size that PCRE2 compiles. */
         if (pattern->metered == NULL)
             return match_quickly(pattern, text);

@@ -6,8 +6,8 @@
 
 typedef struct Pattern Pattern;
 
-/* NULL for a sound pattern. Unless strict, habits of other dialects such as (?i) are allowed. */
-extern const char *pattern_problem(JValue source, bool strict);
+/* NULL for a sound pattern. Habits of other dialects such as (?i) are allowed. */
+extern const char *pattern_problem(JValue source);
 
 /* Compiled on first use, and freed with the current memory context. */
 extern Pattern *pattern_create(JValue source);
@@ -23,7 +23,7 @@ typedef struct PatternBudget {
 extern bool pattern_matches(Pattern *pattern, JValue text, PatternBudget *budget);
 
 /* pattern_syntax.c: the same pattern for PCRE2. NULL, with the problem, if there is none. */
-extern char *pattern_translate(JValue source, bool strict, const char **problem);
+extern char *pattern_translate(JValue source, const char **problem);
 
 /* pattern_simple.c: runs of ASCII classes, such as ^SKU-[0-9]{6}$, which need no engine. */
 typedef struct SimplePattern SimplePattern;

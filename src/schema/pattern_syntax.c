@@ -15,7 +15,6 @@
 typedef struct Translator {
     const char *at; /* in a copy that ends in a NUL */
     StringInfoData out;
-    bool strict;
     bool in_class;
     const char *problem;
 } Translator;
@@ -151,8 +150,6 @@ translate_escape(Translator *translator)
         emit(translator, "\\x0b");
     else if ((letter == 'p' || letter == 'P') && skip(translator, "{"))
         translate_property(translator, letter);
-    else if (translator->strict && is_ascii_letter(letter) && !is_one_of(letter, "bBcdDfknrtuwWx"))
-        translator->problem = "it has an escape that ECMAScript lacks";
     else
         appendStringInfo(&translator->out, "\\%c", letter);
 
@@ -173,12 +170,6 @@ translate_in_class(Translator *translator)
     appendStringInfoChar(&translator->out, c);
 }
 
-static bool
-opens_foreign_group(const char *at)
-{
-    return at[0] == '(' && at[1] == '?' && !is_one_of(at[2], ":=!<");
-}
-
 static void
 translate_outside_class(Translator *translator)
 {
@@ -188,8 +179,6 @@ translate_outside_class(Translator *translator)
         emit(translator, "\\{,");
     else if (skip(translator, "(*"))
         translator->problem = "a quantifier follows nothing";
-    else if (translator->strict && opens_foreign_group(translator->at))
-        translator->problem = "it has a group that ECMAScript lacks";
     else {
         translator->in_class = *translator->at == '[';
         appendStringInfoChar(&translator->out, *translator->at++);
@@ -197,10 +186,10 @@ translate_outside_class(Translator *translator)
 }
 
 char *
-pattern_translate(JValue source, bool strict, const char **problem)
+pattern_translate(JValue source, const char **problem)
 {
     char *copy = jvalue_to_cstring(source);
-    Translator translator = {.at = copy, .strict = strict};
+    Translator translator = {.at = copy};
 
     initStringInfo(&translator.out);
     /* A search starts anywhere, so a leading .* only makes it quadratic. */

@@ -45,7 +45,7 @@ typedef struct SchemaError {
     char *schema_path; /* where the keyword stands in the schema */
 } SchemaError;
 
-/* Every failure as a SchemaError, up to MAX_ERRORS_REPORTED. */
+/* Every failure as a SchemaError, up to MAX_ERRORS_REPORTED and MAX_ERROR_BYTES_REPORTED. */
 extern List *schema_errors(Schema *schema, JValue payload);
 
 /* Sentences on where `next` adds a required field or narrows a type; NIL when it does not. */

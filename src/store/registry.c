@@ -39,7 +39,6 @@ typedef struct Entry {
     Contract *contract;
     Stamp stamp;
     uint64 checked_epoch;
-    Size bytes;
     dlist_node by_use;
 } Entry;
 
@@ -58,7 +57,6 @@ typedef struct SavedUsers {
 static MemoryContext cache_context;
 static HTAB *entries;
 static dlist_head entries_by_use = DLIST_STATIC_INIT(entries_by_use);
-static Size cached_bytes;
 
 /* Dropped contracts wait here, since a business check may be running on top of one. */
 static MemoryContext retired_context;
@@ -176,25 +174,25 @@ drop_entry(Entry *entry)
 {
     MemoryContextSetParent(entry->contract->context, retired_context);
     dlist_delete(&entry->by_use);
-    cached_bytes -= entry->bytes;
     hash_search(entries, &entry->reference, HASH_REMOVE, NULL);
     memo_epoch++;
 }
 
-/* Contracts grow as their parts are compiled, so the one used last is measured again. */
+/* Contracts grow as their parts are compiled, so all are measured anew. */
 static void
 make_room(void)
 {
-    if (dlist_is_empty(&entries_by_use))
-        return;
+    dlist_mutable_iter iterator;
+    Size bytes = 0;
+    int count = 0;
 
-    Entry *newest = dlist_head_element(Entry, by_use, &entries_by_use);
+    dlist_foreach_modify (iterator, &entries_by_use) {
+        Entry *entry = dlist_container(Entry, by_use, iterator.cur);
 
-    cached_bytes -= newest->bytes;
-    newest->bytes = MemoryContextMemAllocated(newest->contract->context, true);
-    cached_bytes += newest->bytes;
-    while (cached_bytes > CACHE_BYTES || hash_get_num_entries(entries) >= CACHE_ENTRIES)
-        drop_entry(dlist_tail_element(Entry, by_use, &entries_by_use));
+        bytes += MemoryContextMemAllocated(entry->contract->context, true);
+        if (bytes > CACHE_BYTES || ++count >= CACHE_ENTRIES)
+            drop_entry(entry);
+    }
 }
 
 static void
