@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 from harness import ROOT
 
 
@@ -33,6 +35,19 @@ def test_a_feed_alone_has_its_schema_inferred(tmp_path):
     feed = tmp_path / "feed.jsonl"
     feed.write_text('{"order_id": 1}\n{"orderId": 2}\n')
     assert "1|/orderId -> /order_id|{}\n" in demo(FEED=feed).stdout
+
+
+def test_one_array_is_taken_item_by_item(tmp_path):
+    feed = tmp_path / "feed.json"
+    feed.write_text('[{"order_id": 1}, {"order_id": 2},\n {"orderId": 3}, {}]')
+    assert "documents|loaded\n4|3\n" in demo(FEED=feed).stdout
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16", 1), ("utf-16-le", 1)])
+def test_another_encoding_is_refused_with_its_line(tmp_path, encoding, line):
+    feed = tmp_path / "feed.jsonl"
+    feed.write_text('{"name": "Ann"}\n{"name": "Zoë"}\n', encoding=encoding)
+    assert f"line {line} of FEED={feed} is not UTF-8" in demo(FEED=feed).stderr
 
 
 def test_what_cannot_be_read_is_named(tmp_path):

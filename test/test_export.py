@@ -125,6 +125,15 @@ def test_later_decisions_follow_and_release_held_rows(staging, production):
     ]
 
 
+def test_an_imported_mapping_is_no_news(staging, db, wait_until):
+    staging.execute("""SELECT heal_repair('{"TOTAL": 1}', 'orders')""")
+    promote(staging, db)
+    db.execute("""SELECT heal_repair('{"Total": 1}', 'orders')""")
+    (alert,) = wait_until(lambda: db.column("SELECT details FROM selfheal.alerts"))
+    assert "/Total" in alert
+    assert db.value("SELECT new_mappings FROM heal_digest()") == 1
+
+
 def test_what_only_production_has_stays(staging, production):
     promote(staging, production)
     production.execute("SELECT heal_register('orders', %s)", [{"required": ["total"]}])

@@ -77,6 +77,7 @@ CREATE TABLE selfheal.mapping (
     approved_by  text,
     last_used_at timestamptz, -- in the log, as of the worker's last look
     found_in_release boolean, -- of origin load: held rows needed it besides their drift's mapping
+    imported     boolean, -- its origin is in another database
     announced_at timestamptz, -- of origin load; the others are announced with their drift
     changed_at   timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
     changed_by   text NOT NULL,

@@ -70,6 +70,16 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION selfheal.same_rules IS 'Whether two arrays have the same rules, in any order.';
 
+CREATE FUNCTION selfheal.add_imported_mapping(bare_name text, status text, origin text, rules jsonb, approved boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new_id bigint := selfheal.add_mapping(bare_name, status, rules, origin, 'imported', approved => approved);
+BEGIN
+    UPDATE selfheal.mapping SET imported = true, announced_at = clock_timestamp() WHERE mapping_id = new_id;
+END
+$$;
+COMMENT ON FUNCTION selfheal.add_imported_mapping IS 'Stores a mapping that is no news: it raises no alert, and flags no digest.';
+
 CREATE FUNCTION selfheal.import_ban(bare_name text, status text, origin text, rules jsonb, given_active jsonb[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -94,7 +104,7 @@ BEGIN
                                     carrier.mapping_id);
         END IF;
     END LOOP;
-    PERFORM selfheal.add_mapping(bare_name, status, rules, origin, 'imported') WHERE is_new;
+    PERFORM selfheal.add_imported_mapping(bare_name, status, origin, rules, approved => false) WHERE is_new;
 END
 $$;
 COMMENT ON FUNCTION selfheal.import_ban IS 'Adds a rejected or revoked mapping, and stops those that have all of its rules.';
@@ -133,7 +143,7 @@ BEGIN
         ELSIF given.approved AND twin.mapping_id IS NOT NULL THEN
             PERFORM @extschema@.heal_approve(twin.mapping_id, 'imported');
         ELSE
-            PERFORM selfheal.add_mapping(bare_name, 'active', given.rules, given.origin, 'imported', approved => given.approved);
+            PERFORM selfheal.add_imported_mapping(bare_name, 'active', given.origin, given.rules, given.approved);
         END IF;
     END LOOP;
 END

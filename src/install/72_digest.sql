@@ -14,6 +14,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = of
               FROM period, selfheal.mapping AS m, jsonb_array_elements(m.rules) AS r (rule)
               WHERE m.created_at >= period.starts AND m.created_at < period.ends AND m.origin <> 'alias'
                 AND (m.activated_at IS NOT NULL OR m.status = 'proposed') AND m.found_in_release IS NOT TRUE
+                AND m.imported IS NOT TRUE
               GROUP BY m.schema_id, r.rule) AS f
         GROUP BY 1
     )

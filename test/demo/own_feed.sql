@@ -3,6 +3,12 @@
 CREATE TABLE feed AS SELECT line, raw, value FROM heal_parse_all(:'data');
 
 \echo
+SELECT count(*) = 1 AND bool_and(jsonb_typeof(value) = 'array') IS TRUE AS is_one_array FROM feed \gset
+\if :is_one_array
+    \echo 'Your file is one array, so each of its items counts as a line.'
+    WITH whole AS (DELETE FROM feed RETURNING value)
+    INSERT INTO feed SELECT n, item::text, item FROM whole, jsonb_array_elements(value) WITH ORDINALITY AS i (item, n);
+\endif
 \if :has_schema
     \set schema `cat "$SCHEMA"`
     SELECT value AS schema, cause IS NOT NULL AS unreadable,

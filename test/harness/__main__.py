@@ -16,7 +16,7 @@ def scratch_psql(arguments: list[str]) -> int:
         cluster.psql("CREATE EXTENSION selfheal")
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to psql.
         status = subprocess.call(["psql", "-X", *arguments], env=cluster.client_env())
-        if status == 0 and arguments and os.environ.get("STAY"):
+        if status == 0 and arguments and os.environ.get("STAY", "") not in ("", "0"):
             status = subprocess.call(["psql", "-X"], env=cluster.client_env())
         return status
 
