@@ -185,6 +185,29 @@ DROP ROLE regress_release_leaver;
 CALL teach('guarded');
 SELECT * FROM guarded;
 SELECT * FROM fates('guarded');
+-- Whoever has the right may take such rows over.
+CREATE FUNCTION take_over() RETURNS bigint LANGUAGE sql SECURITY DEFINER
+RETURN heal_release('guarded', as_caller => true);
+GRANT EXECUTE ON FUNCTION heal_release TO regress_release_loader;
+ALTER FUNCTION take_over OWNER TO regress_release_loader;
+SELECT take_over();
+CALL heal_wait('release_guarded');
+SELECT * FROM guarded ORDER BY k;
+
+-- A privilege on the columns that the load named is enough, and is needed.
+CREATE TABLE narrow (k serial PRIMARY KEY, tag text DEFAULT 'default', doc jsonb);
+CREATE TABLE barred (LIKE narrow INCLUDING ALL);
+GRANT INSERT (doc) ON narrow, barred TO regress_release_loader;
+GRANT USAGE ON narrow_k_seq TO regress_release_loader;
+SELECT attach('narrow'), attach('barred');
+SET ROLE regress_release_loader;
+INSERT INTO narrow (doc) VALUES ('{"x1": "a"}');
+INSERT INTO barred (doc) VALUES ('{"x1": "a"}');
+RESET ROLE;
+REVOKE INSERT (doc) ON barred FROM regress_release_loader;
+CALL teach('narrow'); CALL teach('barred');
+SELECT * FROM narrow UNION ALL SELECT * FROM barred;
+DROP OWNED BY regress_release_loader;
 DROP ROLE regress_release_loader;
 
 -- Partitions: rows go through the root, also when healing changes where they belong.
@@ -251,3 +274,37 @@ CALL heal_wait('release_calls');
 SELECT count(*) FROM heal_revoke(:wrong, 'wrong');
 SELECT count(*) FROM selfheal.held WHERE schema_id = 'release_calls';
 SELECT ref, payload FROM heal_collect('release_calls');
+
+-- A released row that was written again does not pass for later than a row that is still held.
+CREATE TABLE touched (LIKE holds INCLUDING ALL);
+SELECT attach('touched', on_conflict => 'update');
+INSERT INTO touched SELECT k, '{"x1": "first"}' FROM generate_series(1, 3) k;
+INSERT INTO touched SELECT k, '{"x2": "second"}' FROM generate_series(1, 3) k;
+CALL teach('touched');
+UPDATE touched SET tag = 'seen' WHERE k = 2;
+UPDATE touched SET doc = '{"name": "third"}' WHERE k = 3;
+CALL teach('touched', '/x2');
+SELECT * FROM fates('touched') WHERE payload ? 'x2';
+SELECT k, doc FROM touched ORDER BY k;
+
+-- Rows that a foreign key kept out follow the rows that they refer to, also in their own table.
+CREATE TABLE heads (k int PRIMARY KEY, next int REFERENCES heads, doc jsonb);
+CREATE TABLE lines (head int REFERENCES heads, doc jsonb);
+SELECT attach('heads'), attach('lines');
+INSERT INTO heads SELECT k, CASE k WHEN 1 THEN 2 WHEN 2 THEN 4500 WHEN 3 THEN -1 END, '{"x1": "a"}'
+FROM generate_series(1, 4500) k;
+INSERT INTO lines SELECT unnest('{1, 3, 4}'::int[]), '{"x1": "a"}';
+CALL teach('lines');
+CALL teach('heads');
+CALL heal_wait('release_lines');
+SELECT head FROM lines ORDER BY head;
+
+-- Attaching again, with another version or policy, tries held rows again.
+CREATE TABLE pinned (LIKE holds INCLUDING ALL);
+SELECT attach('pinned'), heal_attach('pinned', 'doc', 'release_pinned@1');
+INSERT INTO pinned VALUES (1, '{"name": "older"}'), (1, '{"name": 1}'), (2, '{"name": 2.5, "no": 2.5}');
+SELECT heal_register('release_pinned', '{"required": ["name"]}');
+CALL heal_wait('release_pinned');
+SELECT heal_attach('pinned', 'doc', 'release_pinned@2', on_conflict => 'update');
+CALL heal_wait('release_pinned');
+SELECT k, doc FROM pinned ORDER BY k;

@@ -98,3 +98,17 @@ ALTER TABLE parted DETACH PARTITION parted_3;
 SELECT count(*) FROM pg_trigger WHERE tgrelid = 'parted_3'::regclass;
 SELECT heal_detach('parted');
 SELECT count(*) FROM pg_trigger WHERE tgrelid IN (SELECT relid FROM pg_partition_tree('parted'));
+
+-- A table that is made again from its saved definition has the same trigger, and waits all the same.
+SET client_min_messages = error;
+CREATE TABLE redefined (doc jsonb);
+SELECT heal_attach('redefined', 'doc', 'changes');
+INSERT INTO redefined VALUES ('{"x2": "loaded again"}');
+SELECT string_agg(pg_get_triggerdef(oid), ';') AS triggers FROM pg_trigger WHERE tgrelid = 'redefined'::regclass \gset
+DROP TABLE redefined;
+CREATE TABLE redefined (doc jsonb);
+:triggers;
+INSERT INTO redefined VALUES ('{"x2": "loaded again"}');
+SELECT heal_add_alias('changes', '/x2', '/name') > 0;
+CALL heal_wait('changes');
+SELECT * FROM redefined;

@@ -107,6 +107,30 @@ SELECT ref FROM heal_revoke(:twin);
 SELECT status FROM selfheal.mappings WHERE schema_id = 'undo_e';
 SELECT ref, status, old, new FROM heal_redo(:twin);
 
+-- A wrong mapping gave two rows one generated key. The one that gave way is not forgotten.
+SELECT register('undo_f');
+CREATE TABLE f (LIKE generated INCLUDING ALL);
+SELECT heal_attach('f', 'doc', 'undo_f');
+INSERT INTO f VALUES ('{"x1": 1, "x2": 9}'), ('{"x1": 2, "x2": 9}');
+SELECT map('undo_f', '/x2', '/x1') AS wrong \gset
+CALL heal_wait('undo_f');
+SELECT count(*) FROM heal_revoke(:wrong);
+SELECT map('undo_f', '/x1', '/x2') > 0;
+SELECT status, new FROM heal_redo(:wrong);
+SELECT * FROM f;
+
+-- A later record's right payload may equal an earlier one's wrong payload, and stays.
+SELECT register('undo_g');
+CREATE TABLE g (k int PRIMARY KEY, doc jsonb);
+SELECT heal_attach('g', 'doc', 'undo_g'), heal_add_alias('undo_g', '/x1', '/net') AS wrong \gset
+INSERT INTO g VALUES (1, '{"x1": 100}');
+UPDATE g SET doc = '{"x1": 10000}';
+SELECT count(*) FROM heal_revoke(:wrong);
+SELECT heal_add_alias('undo_g', '/x1', '/net', 'scale:-2') > 0;
+SELECT status FROM heal_redo(:wrong);
+SELECT status FROM heal_redo(:wrong);
+SELECT * FROM g;
+
 SELECT * FROM heal_revoke(0);
 SELECT * FROM heal_redo(0);
 SELECT * FROM heal_redo('no such schema');

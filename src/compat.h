@@ -23,10 +23,13 @@
     ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL, false)
 #define function_aclcheck(function, role)                                                          \
     object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define result_permissions(query)                                                                  \
+    getRTEPermissionInfo((query)->rteperminfos, rt_fetch((query)->resultRelation, (query)->rtable))
 #else
 #define insert_index_tuples(target, row, executor)                                                 \
     ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
 #define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define result_permissions(query) rt_fetch((query)->resultRelation, (query)->rtable)
 #endif
 
 /* The parameters of ExecutorRun_hook that follow the query and the direction. */

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from psycopg.errors import InvalidTransactionState
 
 from harness import wait_until
 from harness.database import Database
@@ -168,6 +169,27 @@ def test_without_a_worker_heal_wait_commits_each_batch(plain_db):
         assert not waiting.done()
         locker.commit()
         assert waiting.result() == 0
+
+
+def test_heal_wait_releases_into_a_temporary_table(db):
+    prepare(db, "pg_temp.t")
+    hold(db, "t", 5)
+    teach(db)
+    assert wait(db) == 0
+    assert count(db, "t") == 5
+
+
+@pytest.mark.parametrize("fixture", ["db", "plain_db"])
+def test_heal_wait_does_not_work_from_an_old_snapshot(request, fixture):
+    db = request.getfixturevalue(fixture)
+    prepare(db, "t")
+    hold(db, "t", 5)
+    db.execute("SET default_transaction_isolation = serializable")
+    teach(db)
+    with pytest.raises(InvalidTransactionState), db.transaction():
+        wait(db)
+    assert wait(db) == 0
+    assert count(db, "t") == 5
 
 
 def test_collectors_share_no_row_and_do_not_wait(db):

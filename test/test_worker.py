@@ -180,8 +180,8 @@ def test_a_learned_mapping_goes_stale_and_expires_only_with_a_lifetime(db):
     states = "SELECT origin, status, stale FROM selfheal.mappings ORDER BY mapping_id"
     assert db.rows(states) == [("load", "active", False), ("alias", "active", False)]
     wait(db)
+    wait_until(lambda: not db.worker())
     with db.transaction():
-        db.execute("LOCK selfheal.installation")
         db.execute("UPDATE selfheal.record_group SET logged_at = now() - interval '40 days'")
         db.execute(
             "UPDATE selfheal.mapping SET last_used_at = NULL,"

@@ -42,6 +42,8 @@ CREATE TABLE selfheal.record_group (
     healed         boolean NOT NULL DEFAULT false, -- they pass, and wait for something else
     was_requested  boolean NOT NULL DEFAULT false, -- heal_release() lifted on_request
     conflict_choice text,                -- its on_conflict, for one try
+    release_as     text,                 -- its caller, under as_caller, for one try
+    parent_has_grown boolean,            -- release has filled a table that their foreign key needs
     redo_by        text                  -- they have rows already, which this role will update
 );
 CREATE INDEX record_group_by_time ON selfheal.record_group (schema_id, logged_at);

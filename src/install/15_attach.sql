@@ -46,9 +46,15 @@ COMMENT ON FUNCTION selfheal.require_column(regclass, name, regtype[]) IS 'Raise
 
 CREATE FUNCTION selfheal.note_attachment(action text, schema_id text, relation regclass) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    -- Another version or conflict policy may let held rows in.
+    UPDATE selfheal.record_group AS g SET tried_revision = 0, resume_at = NULL
+    WHERE g.schema_id = split_part(note_attachment.schema_id, '@', 1) AND g.tried_revision IS NOT NULL AND NOT g.on_request
+      AND selfheal.lane(g.attachment) IN (SELECT a.attachment FROM selfheal.attachments AS a
+                                          WHERE a.relation = note_attachment.relation);
     SELECT selfheal.note('table ' || action, split_part(schema_id, '@', 1), relation::text), selfheal.wake_worker()
 $$;
-COMMENT ON FUNCTION selfheal.note_attachment(text, text, regclass) IS 'Audits heal_attach() and heal_detach().';
+COMMENT ON FUNCTION selfheal.note_attachment(text, text, regclass) IS
+    'Audits heal_attach() and heal_detach(), and has the table''s held rows tried again.';
 
 -- These two run with the caller's rights, so the server decides who may change the table.
 CREATE FUNCTION @extschema@.heal_attach("table" regclass, "column" name, schema_id text,

@@ -1,4 +1,4 @@
--- Keeps held rows in step with their table when it is truncated, renamed or altered.
+-- Keeps held rows in step with their table when it is truncated, renamed, altered or dropped.
 
 -- pg_partition_tree() would lock every partition, and make other people's DDL wait.
 CREATE FUNCTION selfheal.table_tree(relation regclass) RETURNS SETOF regclass
@@ -167,10 +167,34 @@ CREATE FUNCTION selfheal.notice_ddl() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'selfheal_notice_ddl';
 COMMENT ON FUNCTION selfheal.notice_ddl IS 'Passes renames, dropped columns and partitions on.';
 
+-- A table that is made again from a dump of its definition has the same attachment as before.
+CREATE FUNCTION selfheal.notice_drop() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unwatched text[] := ARRAY(
+        SELECT format('%I.%I', d.address_names[1], d.address_names[2]) FROM pg_event_trigger_dropped_objects() d
+        WHERE d.object_type = 'trigger' AND starts_with(d.address_names[3], 'selfheal_truncate')
+          AND d.address_names[1] <> 'pg_temp');
+BEGIN
+    IF unwatched <> '{}' THEN
+        UPDATE selfheal.record_group g SET on_request = true
+        WHERE g.symptoms IS NOT NULL AND g.outcome = 'held' AND NOT g.on_request
+          AND unwatched && ARRAY[g.source_table, g.source_leaf];
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION selfheal.notice_drop IS
+    'Makes rows wait for heal_release() when their table or partition is dropped or detached.';
+
 REVOKE ALL ON FUNCTION selfheal.follow_column, selfheal.follow_table_names,
-    selfheal.follow_table_change, selfheal.notice_ddl FROM PUBLIC;
+    selfheal.follow_table_change, selfheal.notice_ddl, selfheal.notice_drop FROM PUBLIC;
 
 CREATE EVENT TRIGGER selfheal_table_changes ON ddl_command_end
 WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'ALTER SCHEMA')
 EXECUTE FUNCTION selfheal.notice_ddl();
 COMMENT ON EVENT TRIGGER selfheal_table_changes IS 'Keeps held rows in step with their tables.';
+
+CREATE EVENT TRIGGER selfheal_table_drops ON sql_drop
+WHEN TAG IN ('DROP TABLE', 'DROP TRIGGER', 'DROP SCHEMA')
+EXECUTE FUNCTION selfheal.notice_drop();
+COMMENT ON EVENT TRIGGER selfheal_table_drops IS 'Keeps held rows out of a table that is made again.';

@@ -6,10 +6,12 @@ CREATE TABLE selfheal.placement (
     placed_at  timestamptz NOT NULL,
     revision   bigint NOT NULL,
     key_hashes bigint[] NOT NULL,
+    content_hashes bigint[] NOT NULL, -- of key and payload
     record_ids bigint[] NOT NULL,
     PRIMARY KEY (xid_epoch, xid, placed_at)
 );
-ALTER TABLE selfheal.placement ALTER key_hashes SET STORAGE EXTERNAL, ALTER record_ids SET STORAGE EXTERNAL;
+ALTER TABLE selfheal.placement ALTER key_hashes SET STORAGE EXTERNAL,
+    ALTER content_hashes SET STORAGE EXTERNAL, ALTER record_ids SET STORAGE EXTERNAL;
 CREATE INDEX placement_by_time ON selfheal.placement (placed_at);
 COMMENT ON TABLE selfheal.placement IS
     'Which record each released row came from, so that it does not pass for a later arrival.';
@@ -113,7 +115,8 @@ BEGIN
     WHERE g.id = ANY (emptied || ARRAY(
         SELECT f FROM unnest(finished) AS f
         WHERE (SELECT h.id FROM selfheal.held_record AS h WHERE h.group_id = f LIMIT 1) IS NULL));
-    UPDATE selfheal.record_group AS g SET tried_revision = revision, resume_at = NULL, conflict_choice = NULL
+    UPDATE selfheal.record_group AS g
+    SET tried_revision = revision, resume_at = NULL, conflict_choice = NULL, release_as = NULL
     WHERE g.id = ANY (finished) AND g.tried_revision <> revision AND revision <> 0;
     UPDATE selfheal.record_group AS g SET resume_revision = revision, resume_at = next_record
     WHERE g.id = ANY (begun);
@@ -122,14 +125,35 @@ $$;
 COMMENT ON FUNCTION selfheal.advance_groups IS
     'Notes how far a batch has taken its groups. With revision 0, it only looks for empty ones.';
 
+-- They are tried once the parent's rows are all in, and not after each of its batches.
+CREATE FUNCTION selfheal.retry_dependants(wanted text, parent regclass, has_written boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_done boolean := NOT EXISTS (SELECT FROM selfheal.due_lanes(wanted) AS l WHERE l.relation = parent);
+BEGIN
+    UPDATE selfheal.record_group AS g
+    SET parent_has_grown = NOT is_done,
+        tried_revision = CASE WHEN is_done THEN 0 ELSE g.tried_revision END,
+        resume_at = CASE WHEN NOT is_done THEN g.resume_at END
+    FROM selfheal.attachments AS a
+    WHERE a.attachment IN (SELECT selfheal.attachments_over(c.conrelid) FROM pg_constraint AS c
+                           WHERE c.confrelid = parent)
+      AND g.schema_id = split_part(a.schema_id, '@', 1) AND selfheal.lane(g.attachment) = a.attachment
+      AND g.tried_revision IS NOT NULL AND NOT g.on_request AND starts_with(g.reason, 'SQLSTATE 23503')
+      AND CASE WHEN g.parent_has_grown THEN is_done ELSE has_written END;
+END
+$$;
+COMMENT ON FUNCTION selfheal.retry_dependants IS
+    'After a batch: has rows tried again that a foreign key to its table kept out.';
+
 CREATE FUNCTION selfheal.pause_release(schema_id text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'selfheal_pause_release';
 COMMENT ON FUNCTION selfheal.pause_release IS
     'Waits for the running batch of a schema, and keeps the next from starting until this transaction ends.';
 
-CREATE FUNCTION @extschema@.heal_release("table" regclass, on_conflict text DEFAULT NULL,
-    held_for text DEFAULT NULL)
-RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION selfheal.request_release("table" regclass, on_conflict text, held_for text,
+    as_caller boolean, caller text)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target    selfheal.attachments;
     bare_name text;
@@ -165,12 +189,13 @@ BEGIN
         SET attachment = target.attachment, source_table = "table"::text, on_request = false,
             source_leaf = CASE WHEN g.source_leaf = g.source_table THEN "table"::text ELSE g.source_leaf END,
             tried_revision = 0, resume_at = NULL,
-            conflict_choice = heal_release.on_conflict,
-            redo_by = CASE WHEN g.redo_by IS NOT NULL THEN selfheal.actor() END,
+            conflict_choice = request_release.on_conflict, release_as = CASE WHEN as_caller THEN caller END,
+            redo_by = CASE WHEN g.redo_by IS NOT NULL THEN caller END,
             was_requested = g.was_requested OR g.on_request OR g.attachment <> target.attachment
         WHERE g.id = ANY (groups);
         total := total + (SELECT count(*) FROM selfheal.held_record AS h WHERE h.group_id = ANY (groups));
-        PERFORM selfheal.note('release requested', bare_name, concat_ws(', ', "table", on_conflict));
+        PERFORM selfheal.note('release requested', bare_name,
+                              concat_ws(', ', "table", on_conflict, CASE WHEN as_caller THEN 'as ' || caller END));
     END LOOP;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'table % is not attached', "table"
@@ -180,6 +205,11 @@ BEGIN
     RETURN total;
 END
 $$;
+COMMENT ON FUNCTION selfheal.request_release IS 'The work of heal_release().';
+
+CREATE FUNCTION @extschema@.heal_release("table" regclass, on_conflict text DEFAULT NULL,
+    held_for text DEFAULT NULL, as_caller boolean DEFAULT false)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'heal_release';
 COMMENT ON FUNCTION @extschema@.heal_release IS
     'Has every row that is held for a table tried again, also from before a TRUNCATE. Returns how many.';
 
@@ -228,5 +258,6 @@ COMMENT ON VIEW selfheal.release_progress IS
     'Held records by table and by what they wait for: release, a mapping, a person or heal_collect().';
 
 REVOKE ALL ON FUNCTION selfheal.tried_revisions, selfheal.due_lanes, selfheal.due_groups,
-    selfheal.advance_groups, selfheal.pause_release, @extschema@.heal_release, @extschema@.heal_collect,
+    selfheal.advance_groups, selfheal.retry_dependants, selfheal.pause_release, selfheal.request_release,
+    @extschema@.heal_release, @extschema@.heal_collect,
     @extschema@.heal_correct, @extschema@.heal_discard FROM PUBLIC;

@@ -1,5 +1,14 @@
 -- Taking a mapping back, and deriving its records again.
 
+CREATE FUNCTION selfheal.attachments_with_generated_key() RETURNS SETOF uuid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT a.attachment FROM selfheal.attachments AS a
+    JOIN pg_attribute AS f ON f.attrelid = a.relation AND f.attgenerated <> ''
+    LEFT JOIN pg_constraint AS c ON c.conrelid = a.relation AND c.contype = 'p'
+    WHERE coalesce(f.attname = ANY (a.key), f.attnum = ANY (c.conkey))
+$$;
+COMMENT ON FUNCTION selfheal.attachments_with_generated_key IS 'The attachments whose key has a generated column.';
+
 CREATE FUNCTION selfheal.groups_changed_by(mapping selfheal.mapping) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     -- Loads may have stored the same rules under other ids.
@@ -9,10 +18,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                           WHERE other.schema_id = mapping.schema_id AND other.status = 'active'
                             AND other.approved_by IS NOT NULL AND other.rules @> jsonb_build_array(r)))
     SELECT g.id FROM selfheal.record_group AS g, own_rules
-    WHERE g.schema_id = mapping.schema_id AND g.outcome IN ('repaired', 'doubted', 'released', 'redone')
+    WHERE g.schema_id = mapping.schema_id
+      AND (g.outcome IN ('repaired', 'doubted', 'released', 'redone')
+           -- Where the payload makes the key, the mapping decided which row these gave way to.
+           OR g.outcome IN ('superseded', 'skipped') AND mapping.status = 'revoked'
+              AND g.attachment IN (SELECT selfheal.attachments_with_generated_key()))
       AND (mapping.mapping_id = ANY (g.mapping_ids) OR g.changes @> ANY (own_rules.rules))
 $$;
-COMMENT ON FUNCTION selfheal.groups_changed_by IS 'The groups of accepted records that a mapping''s rules changed.';
+COMMENT ON FUNCTION selfheal.groups_changed_by IS 'The groups of settled records that a mapping''s rules changed.';
 
 CREATE FUNCTION selfheal.groups_to_redo(wanted text, chosen bigint) RETURNS TABLE (id bigint, is_tainted boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -86,6 +99,7 @@ BEGIN
     WHERE m.schema_id = revoked.schema_id AND m.status <> 'revoked'
       AND (m.mapping_id = revoked.mapping_id
            OR m.status = 'active' AND m.approved_by IS NULL AND revoked.rules @> m.rules);
+    revoked.status := 'revoked';
     -- What waited only for collection is held again.
     UPDATE selfheal.record_group AS g SET healed = false
     WHERE g.schema_id = revoked.schema_id AND g.symptoms IS NOT NULL AND g.healed
@@ -113,6 +127,7 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'heal_redo_schema';
 COMMENT ON FUNCTION @extschema@.heal_redo(text) IS
     'The same for all doubted and kept records of a schema, and all that a revoked mapping changed.';
 
-REVOKE ALL ON FUNCTION selfheal.groups_changed_by, selfheal.groups_to_redo, selfheal.schema_of_mapping,
+REVOKE ALL ON FUNCTION selfheal.attachments_with_generated_key,
+    selfheal.groups_changed_by, selfheal.groups_to_redo, selfheal.schema_of_mapping,
     selfheal.begin_redo, selfheal.remove_entries, @extschema@.heal_revoke, @extschema@.heal_redo(bigint),
     @extschema@.heal_redo(text) FROM PUBLIC;

@@ -36,9 +36,11 @@ typedef struct Work {
     Parcel *parcel;
     TupleTableSlot *row;
     int64 key_hash;
+    int64 payload_hash; /* of what it would store, if it has a key */
     int match_count;
     Match match;
     Standing standing;
+    int64 placed_by; /* the record that the match is known to come from, or 0 */
 } Work;
 
 /* Parcels in a row that one statement can write: they share their role and their columns. */
@@ -67,6 +69,8 @@ refuse(Run *run, const char *refusal)
 static const char *
 role_of(const Parcel *parcel)
 {
+    if (parcel->release_as != NULL)
+        return parcel->release_as;
     return parcel->from->redo_by ? parcel->from->redo_by : parcel->from->loader;
 }
 
@@ -87,7 +91,12 @@ read_rows(Run *run, RowReader *reader, Work *work)
         CHECK_FOR_INTERRUPTS();
         row->tts_values[attachment->target - 1] = parcel->stored;
         row->tts_isnull[attachment->target - 1] = parcel->stored == 0;
-        work[i] = (Work){.parcel = parcel, .row = row, .key_hash = key ? key_text_hash(key) : 0};
+        work[i] = (Work){.parcel = parcel, .row = row};
+        if (key != NULL) {
+            work[i].key_hash = key_text_hash(key);
+            work[i].payload_hash =
+                stored_payload_hash(attachment, parcel->stored, parcel->stored == 0);
+        }
         parcel->fate = FATE_WRITTEN;
         parcel->note = NULL;
         parcel->key =
@@ -161,10 +170,7 @@ standing_of(const Run *run, const Parcel *parcel, const Match *match, const Plac
     if (!facts->prior_known)
         return xids_compare ? standing_by_xid(parcel, match->xmin) : STANDING_UNSURE;
     if (match->payload_hash != facts->prior_hash)
-        return !xids_compare && placement->record_before_copy != 0 &&
-                       placement->record_before_copy < parcel->record_id
-                   ? STANDING_UNSURE
-                   : STANDING_LATER;
+        return STANDING_LATER;
     /* The same payload, written again: a later load may have sent it, or another column changed. */
     return xids_compare && match->xmin != facts->prior_xid ? STANDING_UNSURE : STANDING_OLDER;
 }
@@ -186,23 +192,47 @@ find_matches(const Run *run, const RowReader *reader, Work *work)
     for (int i = 0; i < count; i++)
         placements[i] =
             (Placement){.xid = matches[i].xmin, .key_hash = work[matches[i].tag].key_hash};
-    if (run->parcels->from->redo_by == NULL)
-        placements_find(placements, count);
+    placements_find(placements, count);
     for (int i = 0; i < count; i++) {
         Work *one = &work[matches[i].tag];
         Standing standing = standing_of(run, one->parcel, &matches[i], &placements[i]);
 
         one->match_count++;
         one->match = matches[i];
+        one->placed_by = placements[i].record_id;
         one->standing = Max(one->standing, standing);
     }
 }
 
 static bool
-table_has_payload(const Run *run, const Work *work)
+table_has_payload(const Work *work)
 {
-    return work->match.payload_hash ==
-           stored_payload_hash(run->target->attachment, work->parcel->stored, false);
+    return work->match.payload_hash == work->payload_hash;
+}
+
+/* An update of another column, or a restore, makes an earlier record's row look like a later one.
+ */
+static void
+doubt_rewritten_rows(const Run *run, Work *work)
+{
+    Placement *placements = palloc(sizeof(Placement) * run->count);
+    Work **doubted = palloc(sizeof(Work *) * run->count);
+    TimestampTz arrived = DT_NOEND;
+    int count = 0;
+
+    for (Work *one = work; one < work + run->count; one++) {
+        if (one->standing != STANDING_LATER || one->placed_by != 0 || one->match_count > 1 ||
+            table_has_payload(one))
+            continue;
+        arrived = Min(arrived, one->parcel->from->logged_at);
+        placements[count] =
+            (Placement){.key_hash = one->key_hash, .payload_hash = one->match.payload_hash};
+        doubted[count++] = one;
+    }
+    placements_find_rewritten(placements, count, arrived);
+    for (int i = 0; i < count; i++)
+        if (placements[i].record_id != 0 && placements[i].record_id < doubted[i]->parcel->record_id)
+            doubted[i]->standing = STANDING_UNSURE;
 }
 
 static Fate
@@ -226,7 +256,7 @@ fate_over_match(const Run *run, const Work *work)
     const char *policy =
         parcel->conflict_choice ? parcel->conflict_choice : run->target->attachment->on_conflict;
 
-    if (work->standing >= STANDING_UNSURE && table_has_payload(run, work))
+    if (work->standing >= STANDING_UNSURE && table_has_payload(work))
         return FATE_SUPERSEDED;
     /* After a TRUNCATE, numbering may have started again, and equal numbers prove nothing. */
     if (work->standing == STANDING_LATER && parcel->from->was_requested &&
@@ -249,7 +279,7 @@ fate_over_match(const Run *run, const Work *work)
 }
 
 static Fate
-fate_of_redo(const Run *run, const Work *work)
+fate_of_redo(const Work *work)
 {
     Parcel *parcel = work->parcel;
 
@@ -259,9 +289,9 @@ fate_of_redo(const Run *run, const Work *work)
         return FATE_MISSING;
     if (work->match_count > 1)
         return blocked(parcel, "the table has several rows with its key");
-    if (parcel->stored != 0 && table_has_payload(run, work))
+    if (parcel->stored != 0 && table_has_payload(work))
         return FATE_AS_LEFT;
-    if (work->match.payload_hash != parcel->row->prior_hash)
+    if (work->match.payload_hash != parcel->row->prior_hash || work->placed_by > parcel->record_id)
         return FATE_EDITED;
     return parcel->stored != 0 ? FATE_WRITTEN : FATE_AS_LEFT;
 }
@@ -288,8 +318,7 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
     List *changed_and_key = list_concat_copy(changed, reader->key_columns);
     RowSet *inserts = row_set_create(target);
     RowSet *updates = row_set_create(target);
-    int64 *key_hashes = palloc(sizeof(int64) * run->count);
-    int64 *record_ids = palloc(sizeof(int64) * run->count);
+    Placement *placed = palloc(sizeof(Placement) * run->count);
     int keyed = 0;
 
     for (int i = 0; i < run->count; i++) {
@@ -299,10 +328,10 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
             row_set_add(updates, work[i].row, changed_and_key, work[i].match.xmin);
         else
             row_set_add(inserts, work[i].row, reader->insert_columns, 0);
-        if (work[i].parcel->key != NULL) {
-            key_hashes[keyed] = work[i].key_hash;
-            record_ids[keyed++] = work[i].parcel->record_id;
-        }
+        if (work[i].parcel->key != NULL)
+            placed[keyed++] = (Placement){.key_hash = work[i].key_hash,
+                                          .payload_hash = work[i].payload_hash,
+                                          .record_id = work[i].parcel->record_id};
         /* The new payload may generate another key. */
         if (is_redo && reader->key_is_generated)
             work[i].parcel->key = NULL;
@@ -315,7 +344,7 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
         !target->key_is_unique && has_other_before_trigger(target) &&
         target_has_doubled_key(target))
         refuse(run, "the table has a row with its key, which may be older or later");
-    placements_add(key_hashes, record_ids, keyed, is_redo ? 0 : run->revision);
+    placements_add(placed, keyed, is_redo ? 0 : run->revision);
     row_set_free(inserts);
     row_set_free(updates);
 }
@@ -340,12 +369,14 @@ write_run(void *arg)
         /* Of records with one key, the row may have come from any. */
         find_matches(run, reader, work);
         for (int i = 0; i < run->count; i++)
-            work[i].parcel->fate = fate_of_redo(run, &work[i]);
+            work[i].parcel->fate = fate_of_redo(&work[i]);
         drop_earlier_twins(run, work);
     } else {
         drop_earlier_twins(run, work);
-        if (!run->expects_no_match)
+        if (!run->expects_no_match) {
             find_matches(run, reader, work);
+            doubt_rewritten_rows(run, work);
+        }
         for (int i = 0; i < run->count; i++)
             if (work[i].match_count > 0)
                 work[i].parcel->fate = fate_over_match(run, &work[i]);

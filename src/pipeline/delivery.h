@@ -26,7 +26,8 @@ typedef struct Parcel {
     Arrival arrival;
     Datum stored;                /* for the target column; 0 only looks for the row */
     Datum old_stored;            /* if not 0, what a generated key is computed from */
-    const char *conflict_choice; /* what heal_release() asked for, or NULL */
+    const char *conflict_choice; /* this and the next: what heal_release() asked for, or NULL */
+    const char *release_as;
     /* Results. */
     Fate fate;
     const char *note;

@@ -5,12 +5,17 @@
 #include "compat.h"
 
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/plancache.h"
 #include "utils/typcache.h"
 
 #include "pipeline/target.h"
@@ -47,6 +52,17 @@ void
 target_close(Target *target)
 {
     relation_close(target->table, NoLock);
+}
+
+bool
+target_is_referenced(const Target *target)
+{
+    const TriggerDesc *triggers = target->table->trigdesc;
+
+    for (int i = 0; i < triggers->numtriggers; i++)
+        if (RI_FKey_trigger_type(triggers->triggers[i].tgfoid) == RI_TRIGGER_PK)
+            return true;
+    return false;
 }
 
 RoleSwitch
@@ -131,9 +147,27 @@ row_set_free(RowSet *set)
     tuplestore_end(set->rows);
 }
 
+/*
+ * The load passed the check for the columns that it named. The others had their defaults, and
+ * putting those back must not need a privilege that the load did not need.
+ */
+static void
+require_insert_only_on(SPIPlanPtr plan, AttrNumber column)
+{
+    const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+
+    for (int i = 0; i < list_length(source->query_list); i++) {
+        Query *query = list_nth(source->query_list, i);
+
+        if (query->commandType == CMD_INSERT && query->querySource == QSRC_ORIGINAL)
+            result_permissions(query)->insertedCols =
+                bms_make_singleton(column - FirstLowInvalidHeapAttributeNumber);
+    }
+}
+
 /* The set, if any, is the relation "held". The caller reads the result and calls SPI_finish(). */
 static void
-run_statement(const char *statement, RowSet *set)
+run_statement(const Target *target, const char *statement, RowSet *set)
 {
     SPI_connect();
     if (set != NULL) {
@@ -147,7 +181,12 @@ run_statement(const char *statement, RowSet *set)
         SPI_register_relation(relation);
     }
 
-    int status = SPI_execute(statement, false, 0);
+    SPIPlanPtr plan = SPI_prepare(statement, 0, NULL);
+
+    if (plan != NULL)
+        require_insert_only_on(plan, target->attachment->source);
+
+    int status = SPI_execute_plan(plan, NULL, NULL, false, 0);
 
     if (status < 0)
         elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
@@ -205,7 +244,8 @@ target_find(const Target *target, RowSet *keys, int *count)
     if (target->key_is_unique)
         role_set("enable_seqscan", "off");
     role_set("enable_mergejoin", "off");
-    run_statement(psprintf("SELECT held.tag, t.xmin, t.%s FROM held JOIN %s ON %s",
+    run_statement(target,
+                  psprintf("SELECT held.tag, t.xmin, t.%s FROM held JOIN %s ON %s",
                            column_name(target, target->attachment->target), own_rows(target),
                            keys_are_equal(target)),
                   keys);
@@ -239,7 +279,8 @@ target_has_doubled_key(const Target *target)
     RoleSwitch previous = become_owner(target);
 
     role_set("search_path", "pg_catalog, pg_temp");
-    run_statement(psprintf("SELECT FROM %s WHERE ROW(%s) IS NOT NULL GROUP BY %s "
+    run_statement(target,
+                  psprintf("SELECT FROM %s WHERE ROW(%s) IS NOT NULL GROUP BY %s "
                            "HAVING count(*) > 1 AND bool_or(t.xmin = '%u') LIMIT 1",
                            own_rows(target), key->data, key->data, GetCurrentTransactionId()),
                   NULL);
@@ -255,7 +296,7 @@ static uint64
 write_rows(const Target *target, const char *statement, RowSet *rows)
 {
     attachment_bypass(&target->attachment->id);
-    run_statement(statement, rows);
+    run_statement(target, statement, rows);
     attachment_bypass(NULL);
 
     uint64 count = SPI_processed;

@@ -17,6 +17,9 @@ typedef struct Target {
 extern Target *target_open(Oid table, const pg_uuid_t *attachment);
 extern void target_close(Target *target);
 
+/* Whether a foreign key points at the table. */
+extern bool target_is_referenced(const Target *target);
+
 /* role_enter(), with the search_path that the role's triggers can expect. */
 extern RoleSwitch role_enter_as_at_login(Oid role);
 

@@ -2,8 +2,10 @@
 #include "compat.h"
 
 #include "access/genam.h"
-#include "access/heapam.h"
+#include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
@@ -101,7 +103,7 @@ provenance_from_row(SqlRows rows, int row)
 #define GROUP_COLUMNS                                                                              \
     PROVENANCE_COLUMNS ", g.id, " SCHEMA_REF_COLUMN                                                \
                        ", g.symptoms, g.healed, g.conflict_choice, g.last_record, g.on_request, "  \
-                       "g.row_count::bigint"
+                       "g.row_count::bigint, g.release_as"
 
 static HeldBatch *
 batch_of_groups(SqlRows rows)
@@ -122,7 +124,8 @@ batch_of_groups(SqlRows rows)
                                        .conflict_choice = sql_text(rows, i, first + 4),
                                        .last_record = sql_int(rows, i, first + 5),
                                        .row_count = sql_int(rows, i, first + 7),
-                                       .next_record = sql_int(rows, i, first + 8)};
+                                       .release_as = sql_text(rows, i, first + 8),
+                                       .next_record = sql_int(rows, i, first + 9)};
         batch->groups[i].provenance.on_request = sql_bool(rows, i, first + 6);
     }
     return batch;
@@ -299,8 +302,15 @@ void
 held_batch_remove(HeldBatch *batch, const HeldRecord *record)
 {
     ItemPointerData location = record->location;
+    TM_FailureData failure;
 
-    simple_heap_delete(batch->table, &location);
+    /* Under our locks, only a snapshot that is older than they are can show a record that is gone.
+     */
+    if (table_tuple_delete(batch->table, &location, GetCurrentCommandId(true), GetActiveSnapshot(),
+                           InvalidSnapshot, true, &failure, false) != TM_Ok)
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("a held record has been moved since this transaction began"),
+                errhint("Try again in a new transaction."), errhidevalues());
     record->group->removed++;
 }
 
@@ -338,4 +348,11 @@ held_batch_close(HeldBatch *batch, int tried_count)
     sql_run("SELECT selfheal.advance_groups($1, $2, $3, $4, $5)",
             arg_ints(emptied.ids, emptied.count), arg_ints(finished.ids, finished.count),
             arg_ints(begun.ids, begun.count), arg_int(batch->revision), arg_int(end));
+}
+
+void
+held_retry_dependants(const Lane *lane, bool has_written)
+{
+    sql_run("SELECT selfheal.retry_dependants($1, $2::regclass, $3)", arg_text(lane->schema_id),
+            (SqlArg){OIDOID, ObjectIdGetDatum(lane->table), false}, arg_bool(has_written));
 }

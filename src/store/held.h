@@ -19,6 +19,7 @@ typedef struct HeldGroup {
     Datum symptoms;
     bool healed;
     const char *conflict_choice;
+    const char *release_as;
     int64 next_record; /* the first that is not yet tried at this revision */
     int64 last_record;
     int64 row_count; /* when it was written */
@@ -74,6 +75,10 @@ extern void held_record_set_note(const HeldRecord *record, const char *note);
 
 /* Marks the first so many records as tried, and forgets the groups that are now empty. */
 extern void held_batch_close(HeldBatch *batch, int tried_count);
+
+/* After a batch, for rows of other tables, or its own, that a foreign key to the lane's kept out.
+ */
+extern void held_retry_dependants(const Lane *lane, bool has_written);
 
 /* The columns that provenance_from_row() reads, from record_group AS g. */
 #define PROVENANCE_COLUMNS                                                                         \

@@ -61,7 +61,8 @@ group_from_row(SqlRows rows, int row)
                          .changes = sql_jsonb(rows, row, first + 3),
                          .was_kept = sql_bool(rows, row, first + 4),
                          .is_unsolved = sql_bool(rows, row, first + 5),
-                         .table = DatumGetObjectId(sql_datum(rows, row, first + 6))};
+                         .table = DatumGetObjectId(sql_datum(rows, row, first + 6)),
+                         .was_left_out = sql_bool(rows, row, first + 7)};
     group->provenance.redo_by = NULL;
     return group;
 }
@@ -81,7 +82,8 @@ read_groups(History *history)
         "           FROM unnest($1) WITH ORDINALITY AS u (id, n) GROUP BY id) "
         "SELECT " PROVENANCE_COLUMNS ", g.id, " SCHEMA_REF_COLUMN ", "
         "  g.schema_id || '@' || g.schema_version, g.changes, g.outcome = 'kept', "
-        "  g.symptoms IS NOT NULL, a.relation, wanted.positions "
+        "  g.symptoms IS NOT NULL, a.relation, g.outcome IN ('superseded', 'skipped'), "
+        "  wanted.positions "
         "FROM wanted JOIN selfheal.record_group AS g USING (id) LEFT JOIN a USING (attachment)",
         arg_ints(ids, entries.count));
 

@@ -10,6 +10,7 @@ typedef struct PastGroup {
     const char *exact_schema_ref; /* with the version that judged it */
     const Jsonb *changes;
     bool was_kept;
+    bool was_left_out; /* in favour of another row with its key */
     bool is_unsolved;
     bool is_tainted;  /* changed by a rule that is revoked */
     Oid table;        /* invalid unless its attachment still exists */

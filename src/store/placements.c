@@ -2,23 +2,50 @@
 #include "compat.h"
 
 #include "access/xact.h"
+#include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
 #include "store/appender.h"
 #include "store/journal.h"
 #include "store/placements.h"
 
-void
-placements_add(const int64 *key_hashes, const int64 *record_ids, int count, int64 revision)
-{
-    static const char *const columns[] = {"xid_epoch",  "xid",        "placed_at", "revision",
-                                          "key_hashes", "record_ids", NULL};
+/* For transactions that were running at the time, and whose rows nobody could see yet. */
+#define OVERLAP "interval '1 day'"
 
-    if (count > 0)
-        append_row("placement", columns,
-                   (SqlArg[]){arg_int(current_xid_epoch()), arg_int(GetCurrentTransactionId()),
-                              arg_time(GetCurrentTimestamp()), arg_int(revision),
-                              arg_ints(key_hashes, count), arg_ints(record_ids, count)});
+typedef struct Content {
+    int64 hash;
+    int64 last_record;
+} Content;
+
+static int64
+content_hash(const Placement *placement)
+{
+    return placement->key_hash ^ placement->payload_hash;
+}
+
+void
+placements_add(const Placement *placed, int count, int64 revision)
+{
+    static const char *const columns[] = {"xid_epoch",  "xid",        "placed_at",
+                                          "revision",   "key_hashes", "content_hashes",
+                                          "record_ids", NULL};
+
+    if (count == 0)
+        return;
+
+    int64 *keys = palloc(sizeof(int64) * count);
+    int64 *contents = palloc(sizeof(int64) * count);
+    int64 *records = palloc(sizeof(int64) * count);
+
+    for (int i = 0; i < count; i++) {
+        keys[i] = placed[i].key_hash;
+        contents[i] = content_hash(&placed[i]);
+        records[i] = placed[i].record_id;
+    }
+    append_row("placement", columns,
+               (SqlArg[]){arg_int(current_xid_epoch()), arg_int(GetCurrentTransactionId()),
+                          arg_time(GetCurrentTimestamp()), arg_int(revision), arg_ints(keys, count),
+                          arg_ints(contents, count), arg_ints(records, count)});
 }
 
 void
@@ -50,22 +77,53 @@ placements_find(Placement *wanted, int count)
         found->record_id = sql_int(rows, i, 1);
         found->revision = sql_int(rows, i, 2);
     }
+}
 
-    /* Transaction ids mean nothing in a copy, so there only the key can be compared. */
-    rows = sql_run("SELECT w.n - 1, min(k.record_id) FROM selfheal.placement AS p "
-                   "CROSS JOIN unnest(p.key_hashes, p.record_ids) AS k (hash, record_id) "
-                   "JOIN unnest($2) WITH ORDINALITY AS w (hash, n) ON w.hash = k.hash "
-                   "WHERE p.xid_epoch < $1 OR p.xid_epoch > $1 GROUP BY w.n",
-                   arg_int(current_xid_epoch()), arg_ints(key_hashes, count));
-    for (int i = 0; i < rows.count; i++)
-        wanted[sql_int(rows, i, 0)].record_before_copy = sql_int(rows, i, 1);
+static bool
+note_contents(SqlRows row, void *contents)
+{
+    ArrayType *hashes = DatumGetArrayTypeP(sql_datum(row, 0, 0));
+    ArrayType *record_ids = DatumGetArrayTypeP(sql_datum(row, 0, 1));
+    const int64 *records = (int64 *) ARR_DATA_PTR(record_ids);
+
+    for (int i = 0; i < ARR_DIMS(hashes)[0]; i++) {
+        Content *content =
+            hash_search(contents, (int64 *) ARR_DATA_PTR(hashes) + i, HASH_FIND, NULL);
+
+        if (content != NULL)
+            content->last_record = Max(content->last_record, records[i]);
+    }
+    return true;
+}
+
+void
+placements_find_rewritten(Placement *wanted, int count, TimestampTz arrived)
+{
+    if (count == 0)
+        return;
+
+    HASHCTL control = {
+        .keysize = sizeof(int64), .entrysize = sizeof(Content), .hcxt = CurrentMemoryContext};
+    HTAB *contents =
+        hash_create("selfheal contents", count, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+    Content **found = palloc(sizeof(Content *) * count);
+
+    for (int i = 0; i < count; i++) {
+        found[i] = hash_search(contents, &(int64){content_hash(&wanted[i])}, HASH_ENTER, NULL);
+        found[i]->last_record = 0;
+    }
+    sql_each(note_contents, contents,
+             "SELECT content_hashes, record_ids FROM selfheal.placement "
+             "WHERE placed_at >= $1 - " OVERLAP,
+             arg_time(arrived));
+    for (int i = 0; i < count; i++)
+        wanted[i].record_id = found[i]->last_record;
 }
 
 void
 placements_prune(void)
 {
-    /* The day is for loads that were running at the time, and whose rows nobody can see yet. */
-    sql_run("DELETE FROM selfheal.placement AS p WHERE p.placed_at < now() - interval '1 day' "
+    sql_run("DELETE FROM selfheal.placement AS p WHERE p.placed_at < now() - " OVERLAP " "
             "AND p.placed_at < (SELECT coalesce(min(g.logged_at), 'infinity') "
             "  FROM selfheal.record_group AS g "
             "  WHERE g.tried_revision IS NOT NULL AND NOT g.on_request)");

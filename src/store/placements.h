@@ -9,18 +9,22 @@
 typedef struct Placement {
     TransactionId xid; /* the row's xmin */
     int64 key_hash;
+    int64 payload_hash;
     int64 record_id; /* 0 when no record placed that row */
     int64 revision;  /* the schema's at the time; 0 for heal_redo() */
-    /* The first record that was placed under the key before a restore or upgrade, or 0. */
-    int64 record_before_copy;
 } Placement;
 
 /* Stores these as written by the current subtransaction. */
-extern void placements_add(const int64 *key_hashes, const int64 *record_ids, int count,
-                           int64 revision);
+extern void placements_add(const Placement *placed, int count, int64 revision);
 
-/* Fills in all that follows key_hash. */
+/* Fills in record_id and revision, by xid and key. */
 extern void placements_find(Placement *wanted, int count);
+
+/*
+ * Fills in record_id by key and payload, for rows that may have been written again since they were
+ * placed. It reads every placement that records which arrived at that time can meet.
+ */
+extern void placements_find_rewritten(Placement *wanted, int count, TimestampTz arrived);
 
 /* Forgets those that no held record can meet any more. */
 extern void placements_prune(void);

@@ -1,4 +1,4 @@
-/* What people and jobs do to held records themselves: collect, correct and discard. */
+/* What people and jobs do to held records themselves: collect, correct, discard, release. */
 #include "compat.h"
 
 #include "access/xact.h"
@@ -52,6 +52,20 @@ bare_schema_name(const text *schema_id)
                     0, 0);
 }
 
+/* An old snapshot may have a mapping that is revoked, and whose records have been listed. */
+static void
+require_newest_revision(const char *schema_id, int64 revision)
+{
+    if (!IsolationUsesXactSnapshot())
+        return;
+    PushActiveSnapshot(GetLatestSnapshot());
+    if (registry_revision(schema_id) != revision)
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("schema \"%s\" has changed since this transaction began", schema_id),
+                errhint("Try again in a new transaction."), errhidevalues());
+    PopActiveSnapshot();
+}
+
 SQL_FUNCTION(heal_collect)
 {
     Lane lane = {.schema_id = bare_schema_name(PG_ARGISNULL(0) ? NULL : PG_GETARG_TEXT_P(0))};
@@ -68,6 +82,9 @@ SQL_FUNCTION(heal_collect)
     registry_recheck();
 
     int64 revision = registry_revision(lane.schema_id);
+
+    require_newest_revision(lane.schema_id, revision);
+
     MemoryContext context =
         AllocSetContextCreate(CurrentMemoryContext, "selfheal collection", ALLOCSET_DEFAULT_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(context);
@@ -159,6 +176,23 @@ SQL_FUNCTION(heal_discard)
     hearing_settle(hearing, retrial, "discarded", reason, NULL);
     hearing_close(hearing, 1);
     PG_RETURN_VOID();
+}
+
+static SqlArg
+argument(FunctionCallInfo fcinfo, int number, Oid type)
+{
+    return (SqlArg){type, PG_GETARG_DATUM(number), PG_ARGISNULL(number)};
+}
+
+/* In C, since a SECURITY DEFINER function cannot tell whose rights its caller had. */
+SQL_FUNCTION(heal_release)
+{
+    SqlRows queued = sql_run("SELECT selfheal.request_release($1, $2, $3, $4, $5)",
+                             argument(fcinfo, 0, REGCLASSOID), argument(fcinfo, 1, TEXTOID),
+                             argument(fcinfo, 2, TEXTOID), argument(fcinfo, 3, BOOLOID),
+                             arg_text(GetUserNameFromId(GetUserId(), false)));
+
+    PG_RETURN_INT64(sql_int(queued, 0, 0));
 }
 
 SQL_FUNCTION(selfheal_lane)

@@ -108,6 +108,8 @@ derive(RedoPage *page, Redo *redo)
         (group->was_kept && (fills_another_column(page) || redo->ruling.parse.fixes != 0)) ||
         !jvalue_equal(jvalue_root(redo->old), jvalue_root(redo->ruling.outcome.payload)))
         return true;
+    if (group->was_left_out)
+        return false;
     if (group->is_tainted || group->was_kept ||
         (group->is_unsolved && verdict != VERDICT_DOUBTED)) {
         redo->status = "unchanged";
@@ -207,6 +209,10 @@ derive_page(RedoPage *page)
         CHECK_FOR_INTERRUPTS();
         if (!derive(page, redo))
             continue;
+        if (redo->record->group->was_left_out) {
+            redo->status = "left_out";
+            continue;
+        }
         if (page->target == NULL) {
             hand_back(redo);
             continue;

@@ -2,8 +2,10 @@
 #include "compat.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -36,7 +38,8 @@ parcel_of(const Target *target, const Retrial *retrial)
         .row = &record->row,
         .arrival = record->arrival,
         .stored = attachment_stored_value(target->attachment, record->arrival, &retrial->ruling),
-        .conflict_choice = record->group->conflict_choice};
+        .conflict_choice = record->group->conflict_choice,
+        .release_as = record->group->release_as};
 }
 
 static void
@@ -72,7 +75,7 @@ record_fate(Hearing *hearing, const Retrial *retrial, const Parcel *parcel)
 
 /* Returns how many of the batch's records have been dealt with. */
 static int
-release_into(const Target *target, Hearing *hearing)
+release_into(const Target *target, Hearing *hearing, bool *has_written)
 {
     const HeldBatch *batch = hearing->batch;
     Parcel *parcels = palloc(sizeof(Parcel) * batch->count);
@@ -88,6 +91,8 @@ release_into(const Target *target, Hearing *hearing)
     int delivered = deliver(target, parcels, passed, batch->revision);
     int next = 0;
 
+    for (int i = 0; i < delivered; i++)
+        *has_written |= parcels[i].fate == FATE_WRITTEN;
     for (int i = 0; i < batch->count; i++) {
         const Retrial *retrial = &hearing->retrials[i];
 
@@ -110,11 +115,14 @@ release_lane(const Lane *lane, const Target *target)
         return false;
 
     Hearing *hearing = hearing_open(batch, target ? target->attachment->schema_id : NULL);
-    int tried = target ? release_into(target, hearing) : batch->count;
+    bool has_written = false;
+    int tried = target ? release_into(target, hearing, &has_written) : batch->count;
 
     for (int i = 0; target == NULL && i < tried; i++)
         hearing_keep(hearing, &hearing->retrials[i], NULL);
     hearing_close(hearing, tried);
+    if (target != NULL && target_is_referenced(target))
+        held_retry_dependants(lane, has_written);
     return tried > 0 || batch->count == 0;
 }
 
@@ -175,13 +183,28 @@ advance_a_lane(const List *lanes)
     return false;
 }
 
+static List *
+temporary_lanes(const List *lanes)
+{
+    List *temporary = NIL;
+
+    for (int i = 0; i < list_length(lanes); i++) {
+        Lane *lane = list_nth(lanes, i);
+
+        if (isTempNamespace(get_rel_namespace(lane->table)))
+            temporary = lappend(temporary, lane);
+    }
+    return temporary;
+}
+
 bool
-release_batch(const char *schema_id)
+release_batch(const char *schema_id, bool only_temporary)
 {
     MemoryContext context =
         AllocSetContextCreate(CurrentMemoryContext, "selfheal release", ALLOCSET_DEFAULT_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(context);
-    bool advanced = advance_a_lane(held_due_lanes(schema_id));
+    List *lanes = held_due_lanes(schema_id);
+    bool advanced = advance_a_lane(only_temporary ? temporary_lanes(lanes) : lanes);
 
     MemoryContextSwitchTo(previous);
     MemoryContextDelete(context);
@@ -194,7 +217,7 @@ release_step(void)
     TimestampTz next = STEP_AGAIN;
 
     worker_begin("releasing held rows");
-    if (!release_batch(NULL)) {
+    if (!release_batch(NULL, false)) {
         placements_prune();
         next = held_due_lanes(NULL) == NIL
                    ? STEP_IDLE

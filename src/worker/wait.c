@@ -35,13 +35,9 @@ require_visible_to_worker(const char *schema_id)
             ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
             errmsg("this transaction has changes to a schema or mapping that are not committed"),
             errhint("COMMIT before CALL heal_wait(): the worker cannot see them yet."));
-    if (signal_available() && IsolationUsesXactSnapshot())
-        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-                errmsg("heal_wait() cannot see the worker's progress at this isolation level"),
-                errhint("Call it in a READ COMMITTED transaction."));
 }
 
-/* Where there is no worker, the caller does its work. False when that got nowhere. */
+/* The caller does what no worker can. False when that got nowhere. */
 static bool
 work_in_place(const char *schema_id)
 {
@@ -49,7 +45,8 @@ work_in_place(const char *schema_id)
     PushActiveSnapshot(GetTransactionSnapshot());
     registry_recheck();
 
-    bool did_work = release_batch(schema_id) || drift_work(schema_id);
+    bool did_work = release_batch(schema_id, signal_available()) ||
+                    (!signal_available() && drift_work(schema_id));
 
     PopActiveSnapshot();
     return did_work;
@@ -70,7 +67,20 @@ commit_in_place(void)
 {
     SPI_connect_ext(SPI_OPT_NONATOMIC);
     SPI_commit();
+    XactIsoLevel = XACT_READ_COMMITTED;
     SPI_finish();
+}
+
+/* An old snapshot would hide the worker's progress, and from release the rows that loads add. */
+static void
+require_fresh_snapshots(bool commits)
+{
+    if (IsolationUsesXactSnapshot() && commits)
+        commit_in_place();
+    if (IsolationUsesXactSnapshot())
+        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+                errmsg("heal_wait() cannot see other transactions' work at this isolation level"),
+                errhint("Call it outside a transaction block, or in a READ COMMITTED one."));
 }
 
 static bool
@@ -86,7 +96,7 @@ wait_for_schema(const char *schema_id, TimestampTz deadline, bool commits)
     /* In this order: a sample is dropped only once its group is committed. */
     while ((has_work = samples_are_waiting() || schema_has_work(schema_id, signal_available())) &&
            GetCurrentTimestamp() < deadline) {
-        bool did_work = !signal_available() && work_in_place(schema_id);
+        bool did_work = work_in_place(schema_id);
 
         if (commits)
             commit_in_place();
@@ -123,7 +133,11 @@ SQL_FUNCTION(heal_wait)
 
     registry_release();
     require_visible_to_worker(schema_id);
-    if (!wait_for_schema(schema_id, deadline, !signal_available() && may_commit(fcinfo)))
+
+    bool commits = may_commit(fcinfo);
+
+    require_fresh_snapshots(commits);
+    if (!wait_for_schema(schema_id, deadline, commits))
         ereport(WARNING, errcode(ERRCODE_WARNING),
                 errmsg("heal_wait() timed out with work left for schema \"%s\"", schema_id),
                 errhint("selfheal.status shows what the worker is doing."));
