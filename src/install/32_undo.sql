@@ -21,7 +21,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE g.schema_id = mapping.schema_id
       AND (g.outcome IN ('repaired', 'doubted', 'released', 'redone')
            -- Where the payload makes the key, the mapping decided which row these gave way to.
-           OR g.outcome IN ('superseded', 'skipped') AND mapping.status = 'revoked'
+           OR g.outcome IN ('superseded', 'skipped')
               AND g.attachment IN (SELECT selfheal.attachments_with_generated_key()))
       AND (mapping.mapping_id = ANY (g.mapping_ids) OR g.changes @> ANY (own_rules.rules))
 $$;
@@ -99,7 +99,6 @@ BEGIN
     WHERE m.schema_id = revoked.schema_id AND m.status <> 'revoked'
       AND (m.mapping_id = revoked.mapping_id
            OR m.status = 'active' AND m.approved_by IS NULL AND revoked.rules @> m.rules);
-    revoked.status := 'revoked';
     -- What waited only for collection is held again.
     UPDATE selfheal.record_group AS g SET healed = false
     WHERE g.schema_id = revoked.schema_id AND g.symptoms IS NOT NULL AND g.healed
