@@ -11,6 +11,8 @@
 
 /* Enough for originals to compress well together, and little to unpack for one of them. */
 #define BYTES_PER_WRITE ((Size) 256 * 1024)
+/* Room for that and its copies, kept through a long load so that its pages are faulted in once. */
+#define BULK_MEMORY (8 * BYTES_PER_WRITE)
 #define ROW_OVERHEAD_BYTES 256
 #define GROUPS_PER_WRITE 512
 /* Keeps the work on any one group short. */
@@ -39,8 +41,7 @@ journal_open(MemoryContext parent)
     journal->record_sequence = own_relation("record_id");
     journal->group_context =
         AllocSetContextCreate(context, "selfheal groups", ALLOCSET_DEFAULT_SIZES);
-    journal->row_context =
-        GenerationContextCreate(context, "selfheal rows", 0, 8 * 1024, 64 * 1024);
+    journal->row_context = AllocSetContextCreate(context, "selfheal rows", ALLOCSET_DEFAULT_SIZES);
     return journal;
 }
 
@@ -260,8 +261,12 @@ journal_add(Journal *journal, const Record *record)
     if (group->row_count == ROWS_PER_GROUP ||
         hash_get_num_entries(journal->groups) >= GROUPS_PER_WRITE)
         journal_write_groups(journal);
-    if (journal->row_bytes >= BYTES_PER_WRITE)
-        write_rows(journal);
+    if (journal->row_bytes < BYTES_PER_WRITE)
+        return;
+    write_rows(journal);
+    if (!IsA(journal->row_context, GenerationContext))
+        journal->row_context = GenerationContextCreate(journal->context, "selfheal bulk rows",
+                                                       BULK_MEMORY, BULK_MEMORY, 4 * BULK_MEMORY);
 }
 
 void
