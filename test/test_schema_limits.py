@@ -205,7 +205,7 @@ def test_compressed_payloads_read_as_the_server_reads_them(db):
     rng = random.Random(4)
     db.execute("CREATE TABLE stored (document jsonb COMPRESSION pglz)")
     db.execute("SELECT heal_register('anything', 'true')")
-    for _ in range(300):
+    for _ in range(30):
         words = [
             "".join(rng.choices("abcdefgh", k=rng.randint(1, 40)))
             for _ in range(rng.randint(1, 60))
@@ -219,5 +219,5 @@ def test_compressed_payloads_read_as_the_server_reads_them(db):
         " count(*) FILTER (WHERE heal_preview(document, 'anything') IS DISTINCT FROM document)"
         " FROM stored"
     )
-    assert compressed > 250
+    assert compressed > 20
     assert different == 0

@@ -3,9 +3,7 @@
 
 #include "utils/jsonb.h"
 
-extern Jsonb *jsonb_expand(struct varlena *stored);
-
-/* DatumGetJsonbP(), but quicker for a compressed value. Use it for payloads. */
+/* DatumGetJsonbP() for payloads, which mostly come from a scan. */
 static inline Jsonb *
 jsonb_from_datum(Datum datum)
 {
@@ -17,5 +15,5 @@ jsonb_from_datum(Datum datum)
      */
     for (size_t back = 0; back < Min(VARSIZE_ANY(stored) + 128, 2048); back += 64)
         __builtin_prefetch((const char *) stored - 64 - back);
-    return VARATT_IS_EXTENDED(stored) ? jsonb_expand(stored) : (Jsonb *) stored;
+    return VARATT_IS_EXTENDED(stored) ? DatumGetJsonbP(datum) : (Jsonb *) stored;
 }
