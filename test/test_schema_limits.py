@@ -134,6 +134,16 @@ def test_many_schemas_from_a_table_in_one_statement(quick, storage):
     assert backend_megabytes(quick) < 25
 
 
+def test_a_backend_keeps_a_bounded_number_of_registered_schemas(db):
+    for call in (
+        "heal_register('s' || i, jsonb_build_object('const', i)) IS NOT NULL",
+        "heal_validate(to_jsonb(i), 's' || i)",
+    ):
+        assert db.value(f"SELECT bool_and({call}) FROM generate_series(1, 1100) AS i")
+    kept = "SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'selfheal contract'"
+    assert 900 < db.value(kept) <= 1001
+
+
 def test_large_schemas_are_dropped_by_their_size(quick):
     assert quick.value(
         "SELECT bool_and(heal_matches(to_jsonb(i),"
@@ -143,12 +153,39 @@ def test_large_schemas_are_dropped_by_their_size(quick):
     assert backend_megabytes(quick) < 100
 
 
-def test_a_union_of_many_constants(quick):
+@pytest.mark.parametrize("tag", [str, int])
+def test_a_union_of_many_constants(quick, tag):
     branches = [
-        {"properties": {"kind": {"const": f"k{i}"}}, "required": ["kind"]} for i in range(20000)
+        {"properties": {"kind": {"const": tag(i)}}, "required": ["kind"]} for i in range(20000)
     ]
     schema = {"items": {"oneOf": [{"oneOf": branches}, {"required": ["other"]}]}}
-    assert matches(quick, [{"kind": f"k{i}"} for i in range(0, 20000, 10)], schema)
+    assert matches(quick, [{"kind": tag(i)} for i in range(20000)], schema)
+    constants = {"items": {"oneOf": [{"const": tag(i)} for i in range(20000)]}}
+    assert matches(quick, [tag(i) for i in range(20000)] * 10, constants)
+    assert not matches(quick, [tag(20000)], constants)
+
+
+def test_many_subschemas_that_share_a_long_enum(quick):
+    tagged = {"properties": {"kind": {"$ref": "#/$defs/kinds"}}}
+    kinds = {"$defs": {"kinds": {"enum": [str(i) for i in range(20000)]}}}
+    union = {"oneOf": [tagged | {"required": [f"k{i}"]} for i in range(1000)]}
+    conditions = {"allOf": [{"if": tagged, "then": {"required": ["k7"]}}] * 1000}
+    for schema in (kinds | union, kinds | conditions):
+        assert matches(quick, {"kind": "7", "k7": 1}, schema)
+        assert not matches(quick, {"kind": "7"}, schema)
+    assert backend_megabytes(quick) < 50
+
+
+def test_versions_with_many_conditions_are_compared(quick):
+    conditions = [
+        {"if": {"properties": {"kind": {"const": i}}}, "then": {"required": [f"k{i}"]}}
+        for i in range(600)
+    ]
+    quick.execute("SELECT heal_register('conditions', %s)", [{"allOf": conditions}])
+    quick.execute("SELECT heal_register('conditions', %s)", [{"allOf": conditions[::-1]}])
+    conditions[500]["then"]["required"].append("added")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="/added is now required"):
+        quick.execute("SELECT heal_register('conditions', %s)", [{"allOf": conditions}])
 
 
 @pytest.mark.parametrize(

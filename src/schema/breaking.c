@@ -9,6 +9,9 @@
 #define MAX_UNIONS_SPLIT 4
 #define MAX_PAIRS_FOR_SPLITTING 50000
 
+/* The time grows with the cube of their number. Past this, branches are compared by themselves. */
+#define MAX_CONDITIONS_IN_CONTEXT 32
+
 /* Two places that stand for the same part of a payload. */
 typedef struct Pair {
     const Shape *previous;
@@ -191,18 +194,20 @@ asks_the_same(const Choice *a, const Choice *b)
                                 : jvalue_equal(a->key, b->key);
 }
 
-/* The shape with this answer to the question, wherever it is asked. */
+/* What holds with this answer to the question, wherever it is asked; all, if that is nowhere. */
 static const Shape *
-answered(const Shape *shape, const Choice *question, int branch)
+answered(const Shape *shape, const Choice *question, int branch, bool in_context)
 {
     const View *view = view_behind(shape);
-    List *nodes = list_make1(view->node);
+    List *nodes = NIL;
     ListCell *cell;
 
     CHECK_FOR_INTERRUPTS();
     foreach (cell, view->open)
         if (asks_the_same(lfirst(cell), question))
             nodes = add_settlement(view->schema, nodes, lfirst(cell), branch);
+    if (in_context || nodes == NIL)
+        nodes = lappend(nodes, view->node);
     return &view_of(view->schema, node_for_all(view->schema, nodes))->shape;
 }
 
@@ -210,12 +215,15 @@ answered(const Shape *shape, const Choice *question, int branch)
 static void
 compare_conditions(Comparison *comparison, Pair pair, const char *path)
 {
+    const List *questions = view_behind(pair.next)->open;
+    bool in_context = Max(list_length(questions), list_length(view_behind(pair.previous)->open)) <=
+                      MAX_CONDITIONS_IN_CONTEXT;
     ListCell *cell;
 
-    foreach (cell, view_behind(pair.next)->open)
+    foreach (cell, questions)
         for (int branch = 0; branch < 2 && !choice_is_union(lfirst(cell)); branch++)
-            enqueue(comparison, answered(pair.previous, lfirst(cell), branch),
-                    answered(pair.next, lfirst(cell), branch), path, MAX_UNIONS_SPLIT);
+            enqueue(comparison, answered(pair.previous, lfirst(cell), branch, in_context),
+                    answered(pair.next, lfirst(cell), branch, in_context), path, MAX_UNIONS_SPLIT);
 }
 
 static bool

@@ -10,6 +10,9 @@
 /* Merging lists of nodes is quadratic. Past this many, a union counts as listing no values. */
 #define MAX_LISTERS 1000
 
+/* Many branches may refer to one long enum. Past this in all, none is ruled out by its values. */
+#define MAX_VALUES_SHORTLISTED 500000
+
 /* A key whose value, if it is there, is listed by one of these nodes. */
 typedef struct Tag {
     JValue key;
@@ -265,6 +268,7 @@ tag_bits(const Tag *tag)
     foreach (cell, tag->listers) {
         ValueSet listed = node_listed_values(lfirst(cell));
 
+        CHECK_FOR_INTERRUPTS();
         for (int i = 0; i < listed.count; i++)
             bits |= bit_of(listed.values[i]);
     }
@@ -312,19 +316,48 @@ choose_discriminator(const Outline **outlines, int count)
     return best;
 }
 
+/* Equal values have the same name. Only strings with the same name are always equal. */
+static pg_attribute_always_inline JValue
+name_of_listed(JValue value)
+{
+    if (value.type != J_NUMBER)
+        return value.type == J_STRING ? value : jvalue_cstring("");
+
+    Decimal number = decimal_from(value);
+
+    return jvalue_string((const char *) number.digits, number.digit_count * sizeof(int16));
+}
+
+static pg_attribute_always_inline NameTable *
+table_for(Shortlists *lists, JValue value)
+{
+    return value.type == J_STRING ? &lists->by_string : &lists->by_digits;
+}
+
 static void
-shortlist_branch(Shortlists *lists, int *string_count, int branch, ValueSet listed)
+shortlist_branch(Shortlists *lists, int *name_count, int branch, ValueSet listed)
 {
     for (int i = 0; i < listed.count; i++) {
-        if (listed.values[i].type != J_STRING)
-            continue;
-        name_table_add(&lists->by_string, listed.values[i], (*string_count)++);
+        NameTable *table = table_for(lists, listed.values[i]);
+        JValue name = name_of_listed(listed.values[i]);
 
-        List **listing = &lists->listing[name_table_find(&lists->by_string, listed.values[i])];
+        name_table_add(table, name, (*name_count)++);
+
+        List **listing = &lists->listing[name_table_find(table, name)];
 
         if (*listing == NIL || llast_int(*listing) != branch)
             *listing = lappend_int(*listing, branch);
     }
+}
+
+static int
+count_strings(ValueSet listed)
+{
+    int count = 0;
+
+    for (int i = 0; i < listed.count; i++)
+        count += listed.values[i].type == J_STRING;
+    return count;
 }
 
 /* `listers` has a list of nodes, which may be NIL, for each of these branches. */
@@ -332,52 +365,68 @@ static Shortlists *
 shortlists_create(const List *branches, const List *listers)
 {
     Shortlists *lists = palloc0(sizeof(Shortlists));
-    int capacity = 0;
-    int string_count = 0;
+    int64 values = 0;
+    int64 strings = 0;
+    int name_count = 0;
     ListCell *branch, *own, *cell;
 
-    foreach (own, listers)
-        foreach (cell, (List *) lfirst(own))
-            capacity += node_listed_values(lfirst(cell)).count;
-    lists->by_string = name_table_create(capacity);
-    lists->listing = (List **) palloc0(capacity * sizeof(List *));
+    foreach (own, listers) {
+        foreach (cell, (List *) lfirst(own)) {
+            CHECK_FOR_INTERRUPTS();
+            values += node_listed_values(lfirst(cell)).count;
+            strings += values <= MAX_VALUES_SHORTLISTED
+                           ? count_strings(node_listed_values(lfirst(cell)))
+                           : 0;
+        }
+    }
+
+    bool too_many = values > MAX_VALUES_SHORTLISTED;
+
+    if (too_many)
+        values = strings = 0;
+    lists->by_string = name_table_create((int) strings);
+    lists->by_digits = name_table_create((int) (values - strings));
+    lists->listing = (List **) palloc0(values * sizeof(List *));
     forboth (branch, branches, own, listers) {
-        if (lfirst(own) == NIL)
+        const List *nodes = too_many ? NIL : lfirst(own);
+
+        if (nodes == NIL)
             lists->open = lappend_int(lists->open, lfirst_int(branch));
-        foreach (cell, (List *) lfirst(own))
-            shortlist_branch(lists, &string_count, lfirst_int(branch),
+        foreach (cell, nodes)
+            shortlist_branch(lists, &name_count, lfirst_int(branch),
                              node_listed_values(lfirst(cell)));
     }
     return lists;
 }
 
 static pg_attribute_always_inline void
-take_shortlist(Candidates *candidates, const Shortlists *lists, JValue string)
+take_shortlist(Candidates *candidates, Shortlists *lists, JValue value)
 {
-    int index = name_table_find(&lists->by_string, string);
+    int index = name_table_find(table_for(lists, value), name_of_listed(value));
 
     candidates->branches = index >= 0 ? lists->listing[index] : NIL;
     candidates->later_branches = lists->open;
 }
 
 void
-candidates_for_string(Candidates *candidates, Schema *schema, Choice *choice, JValue string)
+candidates_for_scalar(Candidates *candidates, Schema *schema, Choice *choice, JValue scalar)
 {
-    Dispatch *dispatch = choice->dispatch;
+    Shortlists **lists = &choice->dispatch->by_value[scalar.type];
 
-    if (unlikely(dispatch->by_value == NULL)) {
+    if (unlikely(*lists == NULL)) {
         MemoryContext caller = MemoryContextSwitchTo(schema->context);
+        const List *branches = choice->dispatch->of_type[scalar.type];
         List *listers = NIL;
         ListCell *cell;
 
-        foreach (cell, dispatch->of_type[J_STRING])
+        foreach (cell, branches)
             listers = lappend(
                 listers, outline_of(schema, list_nth(choice->branches, lfirst_int(cell)))->listers);
-        dispatch->by_value = shortlists_create(dispatch->of_type[J_STRING], listers);
+        *lists = shortlists_create(branches, listers);
         list_free(listers);
         MemoryContextSwitchTo(caller);
     }
-    take_shortlist(candidates, dispatch->by_value, string);
+    take_shortlist(candidates, *lists, scalar);
 }
 
 static pg_noinline void
@@ -402,8 +451,7 @@ create_sieves(Schema *schema, Choice *choice)
                              : NULL;
 
         sieves[list_nth_int(branches, i)] =
-            (Sieve){outline->required_keys, outline->possible_keys,
-                    tag != NULL ? tag_bits(tag) : ALL_BITS, tag != NULL};
+            (Sieve){outline->required_keys, outline->possible_keys, tag != NULL};
         listers = lappend(listers, tag != NULL ? tag->listers : NIL);
         dispatch->sifts |=
             outline->required_keys != 0 || outline->possible_keys != ALL_BITS || tag != NULL;
@@ -443,13 +491,11 @@ candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JV
         return;
     if (dispatch->discriminator.type == J_STRING)
         candidates->tag = jvalue_member(object, dispatch->discriminator);
-    candidates->tag_bit = 0;
-    if (candidates->tag.type == J_STRING) {
+    if (candidates->tag.type != J_ABSENT) {
         take_shortlist(candidates, dispatch->by_tag, candidates->tag);
         if (list_length(candidates->branches) + list_length(candidates->later_branches) <= 1)
             return;
-    } else if (candidates->tag.type != J_ABSENT && !jvalue_is_container(candidates->tag))
-        candidates->tag_bit = bit_of(candidates->tag);
+    }
     candidates->sieves = dispatch->sieves;
     candidates->keys = bits_of_keys(object);
 }

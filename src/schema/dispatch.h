@@ -3,26 +3,27 @@
 
 #include "schema/node.h"
 
-/* What every object that a branch accepts has in common. Keys and tags are hashed to one bit. */
+/* What every object that a branch accepts has in common. Keys are hashed to one bit. */
 typedef struct Sieve {
     uint64 required_keys;
     uint64 possible_keys;
-    uint64 tags;
     bool lists_tags;
 } Sieve;
 
-/* Branches, by their places in the union, for a string that some of them list. */
+/* Branches, by their places in the union, for a value that some of them may list. */
 typedef struct Shortlists {
     NameTable by_string;
-    List **listing; /* for each string, the branches that list it */
-    List *open;     /* those that list no values */
+    NameTable by_digits; /* for numbers; all the other values share the empty name */
+    List **listing;      /* for each name, the branches that list it */
+    List *open;          /* those that list no values */
 } Shortlists;
 
 typedef struct Dispatch {
     int count;
     uint8 *types; /* of each branch */
     List *of_type[J_ABSENT];
-    Shortlists *by_value; /* made when a string first has several branches to choose from */
+    Shortlists *by_value[J_NUMBER + 1]; /* made when a string or a number first has several branches
+                                           to choose from */
 
     Sieve *sieves; /* likewise for an object, with the rest */
     bool sifts;    /* their sieves may rule some out */
@@ -37,15 +38,14 @@ typedef struct Candidates {
     int next;
     const Sieve *sieves; /* NULL when the keys were not looked at */
     uint64 keys;
-    uint64 tag_bit;
     JValue tag; /* the value's discriminator, or absent */
 } Candidates;
 
 extern void dispatch_create(Schema *schema, Choice *choice);
 extern void candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice,
                                   JValue object);
-extern void candidates_for_string(Candidates *candidates, Schema *schema, Choice *choice,
-                                  JValue string);
+extern void candidates_for_scalar(Candidates *candidates, Schema *schema, Choice *choice,
+                                  JValue scalar);
 
 static inline const Dispatch *
 dispatch_of(Schema *schema, Choice *choice)
@@ -65,15 +65,15 @@ candidates_open(Candidates *candidates, Schema *schema, Choice *choice, JValue v
     candidates->tag = JVALUE_ABSENT;
     if (value.type == J_OBJECT && list_length(candidates->branches) > 1)
         candidates_for_object(candidates, schema, choice, value);
-    else if (value.type == J_STRING && list_length(candidates->branches) > 2)
-        candidates_for_string(candidates, schema, choice, value);
+    else if (value.type <= J_NUMBER && list_length(candidates->branches) > 2)
+        candidates_for_scalar(candidates, schema, choice, value);
 }
 
 static pg_attribute_always_inline bool
 passes_sieve(const Candidates *candidates, const Sieve *sieve)
 {
     return ((sieve->required_keys & ~candidates->keys) |
-            (candidates->keys & ~sieve->possible_keys) | (candidates->tag_bit & ~sieve->tags)) == 0;
+            (candidates->keys & ~sieve->possible_keys)) == 0;
 }
 
 /* The next branch's place in the union, or -1. */

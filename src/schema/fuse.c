@@ -98,7 +98,7 @@ SchemaNode *
 node_fuse_for_objects(Schema *schema, SchemaNode *node)
 {
     if (node->all_of == NIL || node_has(node, KW_UNEVALUATED_PROPERTIES) ||
-        !has_room_for_shortcuts(schema))
+        !has_room_for_shortcuts(schema, 1))
         return node;
 
     MemoryContext caller = MemoryContextSwitchTo(schema->context);

@@ -212,9 +212,9 @@ node_ready(Schema *schema, SchemaNode *node)
 
 /* Fused nodes and variants can multiply. Past this, nodes are evaluated as they were written. */
 static inline bool
-has_room_for_shortcuts(const Schema *schema)
+has_room_for_shortcuts(const Schema *schema, int64 size)
 {
-    return schema->shortcut_size < 200000;
+    return schema->shortcut_size + size <= 200000;
 }
 
 /* Whether a walk, whose serial is a new step_count, meets this compiled node for the first time. */

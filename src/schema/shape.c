@@ -249,10 +249,15 @@ find_open_choices(View *view)
 {
     ListCell *part, *cell;
 
-    foreach (part, view->parts)
-        foreach (cell, ((SchemaNode *) lfirst(part))->choices)
-            if (!list_member_ptr(view->parts, ((Choice *) lfirst(cell))->settled))
+    foreach (part, view->parts) {
+        foreach (cell, ((SchemaNode *) lfirst(part))->choices) {
+            const SchemaNode *settled = ((Choice *) lfirst(cell))->settled;
+
+            CHECK_FOR_INTERRUPTS();
+            if (settled == NULL || !list_member_ptr(view->parts, settled))
                 view->open = lappend(view->open, lfirst(cell));
+        }
+    }
 }
 
 static void
@@ -361,6 +366,7 @@ find_child_node(const View *view, Step step)
     ListCell *cell;
 
     check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
     foreach (cell, view->parts) {
         const SchemaNode *part = lfirst(cell);
 

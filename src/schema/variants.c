@@ -71,7 +71,7 @@ lister_for_key(Schema *schema, const Choice *choice, JValue wanted)
 static Variants *
 variants_create(Schema *schema, const List *choices, JValue key)
 {
-    int capacity = 0;
+    int64 capacity = 0;
     int count = 0;
     ListCell *cell;
 
@@ -81,11 +81,15 @@ variants_create(Schema *schema, const List *choices, JValue key)
         capacity += lister != NULL ? node_listed_values(lister).count : 0;
     }
 
+    /* Many conditions may refer to one long enum. */
+    if (!has_room_for_shortcuts(schema, capacity))
+        return NULL;
+
     Variants *variants =
         palloc0(offsetof(Variants, nodes) + (FIRST_LISTED + capacity) * sizeof(SchemaNode *));
 
     variants->key = key;
-    variants->listed = name_table_create(capacity);
+    variants->listed = name_table_create((int) capacity);
     foreach (cell, choices) {
         const SchemaNode *lister = lister_for_key(schema, lfirst(cell), key);
         ValueSet listed = lister != NULL ? node_listed_values(lister) : (ValueSet){0};
@@ -154,7 +158,7 @@ node_variant_for(Schema *schema, SchemaNode *node, JValue object)
 
     /* Numbers and containers are not told apart here. */
     if (unlikely(*variant == NULL) && tag.type != J_NUMBER && !jvalue_is_container(tag) &&
-        has_room_for_shortcuts(schema))
+        has_room_for_shortcuts(schema, SIZE_OF_A_VARIANT))
         *variant = variant_create(schema, node, object);
     return *variant;
 }
