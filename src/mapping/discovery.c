@@ -134,39 +134,89 @@ update_tallies(Healer *healer, const Survey *before, const Survey *after, bool h
     }
 }
 
-/* The healer's own copy of a rule, the same one each time; NULL when it has too many. */
+/* Counts the rule's `from` as a name of its field. False when the field has too many others. */
+static bool
+admit_name(KeyMap *names_of_field, const Rule *rule)
+{
+    List *names = key_map_get(names_of_field, 0, jvalue_cstring(rule->to));
+    ListCell *cell;
+
+    foreach (cell, names)
+        if (strcmp(lfirst(cell), rule->from) == 0)
+            return true;
+    if (list_length(names) == MAX_NAMES_PER_FIELD)
+        return false;
+    /* A list that is not empty stays where it is. */
+    if (names == NIL)
+        key_map_put(names_of_field, 0, jvalue_cstring(pstrdup(rule->to)),
+                    list_make1(pstrdup(rule->from)));
+    else
+        names = lappend(names, pstrdup(rule->from));
+    return true;
+}
+
+/*
+ * Found rules are stored, so a field that arrives under ever new names would make every later load
+ * slower. Returns the limit that forbids one more, or NULL.
+ */
+static const char *
+limit_against(Healer *healer, const Rule *rule)
+{
+    ListCell *cell;
+
+    if (healer->found_count == MAX_RULES_FOUND)
+        return "new rules in one load (" CppAsString2(MAX_RULES_FOUND) ")";
+    if (!healer->names_of_field) {
+        healer->names_of_field = key_map_create(list_length(healer->setup.rules) + 1);
+        foreach (cell, healer->setup.rules) {
+            const Rule *active = lfirst(cell);
+
+            if (active->to && !active->approved)
+                admit_name(healer->names_of_field, active);
+        }
+    }
+    if (!admit_name(healer->names_of_field, rule))
+        return "names learned for one field (" CppAsString2(MAX_NAMES_PER_FIELD) ")";
+    return NULL;
+}
+
+/* The healer's own copy of a rule, the same one each time; NULL when that would pass *limit. */
 static FoundRule *
-intern(Healer *healer, const Rule *rule)
+intern(Healer *healer, const Rule *rule, const char **limit)
 {
     FoundRule *first = key_map_get(healer->found, 0, jvalue_cstring(rule->from));
 
     for (FoundRule *found = first; found; found = found->next)
         if (rule_equal(&found->rule, rule))
             return found;
-    if (healer->found_count == MAX_RULES_FOUND)
-        return NULL;
 
     MemoryContext caller = MemoryContextSwitchTo(healer->context);
-    FoundRule *found = palloc(sizeof(FoundRule));
+    const char *obstacle = limit_against(healer, rule);
+    FoundRule *found = obstacle ? NULL : palloc(sizeof(FoundRule));
 
-    *found = (FoundRule){.rule = *rule_make(rule->from, rule->to, rule->convert), .next = first};
-    key_map_put(healer->found, 0, jvalue_cstring(found->rule.from), found);
-    healer->found_count++;
+    if (found) {
+        *found =
+            (FoundRule){.rule = *rule_make(rule->from, rule->to, rule->convert), .next = first};
+        key_map_put(healer->found, 0, jvalue_cstring(found->rule.from), found);
+        healer->found_count++;
+    } else
+        *limit = obstacle;
     MemoryContextSwitchTo(caller);
     return found;
 }
 
 /* Adds the matcher's rules for a payload to `rules`. False when it has no new one. */
 static bool
-ask_matcher(Healer *healer, const Jsonb *payload, List **rules)
+ask_matcher(Healer *healer, const Jsonb *payload, List **rules, const char **limit)
 {
-    List *certain = matcher_certain_rules(healer_matcher(healer), jvalue_root(payload));
+    List *certain = matcher_certain_rules(healer_matcher(healer), jvalue_root(payload), limit);
     int count_before = list_length(*rules);
     ListCell *cell;
 
     foreach (cell, certain) {
         const Rule *rule = lfirst(cell);
-        FoundRule *found = rule->to && !rules_contain(*rules, rule) ? intern(healer, rule) : NULL;
+        FoundRule *found =
+            rule->to && !rules_contain(*rules, rule) ? intern(healer, rule, limit) : NULL;
 
         CHECK_FOR_INTERRUPTS();
         if (found)
@@ -232,14 +282,15 @@ credit_found_rules(Healer *healer, const List *rules, const Application *applica
  * so they do now exactly what they will do once they are stored.
  */
 static bool
-search(Healer *healer, Arrived arrived, const Trial *base, uint64 situation, Trial *better)
+search(Healer *healer, Arrived arrived, Trial *base, uint64 situation, Trial *better)
 {
     List *rules = list_copy(healer->rules);
     List *best_rules = NIL;
     Trial latest = *base;
+    const char *limit = NULL;
 
     for (int round = 0; round < MAX_ROUNDS && has_open_questions(&latest); round++) {
-        if (!ask_matcher(healer, latest.application.payload, &rules))
+        if (!ask_matcher(healer, latest.application.payload, &rules, &limit))
             break;
         trial_run(healer, compile(healer, rules, CurrentMemoryContext), arrived, &latest);
         if (is_better(&latest, base)) {
@@ -251,6 +302,10 @@ search(Healer *healer, Arrived arrived, const Trial *base, uint64 situation, Tri
     const Trial *last = best_rules ? better : latest.fault ? base : &latest;
 
     update_tallies(healer, &base->survey, &last->survey, best_rules != NIL);
+    if (!best_rules && limit && !base->accepted) {
+        base->fault = FAULT_LIMIT;
+        base->subject = limit;
+    }
     if (!best_rules)
         return false;
     key_map_put(healer->plans, situation, NO_KEY,
@@ -260,7 +315,7 @@ search(Healer *healer, Arrived arrived, const Trial *base, uint64 situation, Tri
 }
 
 bool
-discover(Healer *healer, Arrived arrived, const Trial *base, Trial *better)
+discover(Healer *healer, Arrived arrived, Trial *base, Trial *better)
 {
     if (!has_open_questions(base) || healer->setup.knowledge.risk == RISK_HIGH)
         return false;

@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "mapping/link.h"
+#include "stated_limits.h"
 #include "utils/memutils.h"
 
 #define MAX_MEMO_ENTRIES 40000
@@ -87,7 +88,7 @@ is_certain_throughout(const Overlay *overlay, const Place *place)
 }
 
 List *
-matcher_certain_rules(Matcher *matcher, JValue payload)
+matcher_certain_rules(Matcher *matcher, JValue payload, const char **limit)
 {
     if (matcher->knowledge.risk == RISK_HIGH)
         return NIL;
@@ -102,6 +103,10 @@ matcher_certain_rules(Matcher *matcher, JValue payload)
 
     overlay_align(overlay);
     overlay_cross_check(overlay);
+    if (overlay->overflowed)
+        *limit = overlay->stray_count > MAX_STRAY_KEYS_MATCHED
+                     ? STRAY_KEYS_LIMIT
+                     : "distinct paths (" CppAsString2(MAX_PATHS_MATCHED) ")";
     MemoryContextSwitchTo(caller);
     foreach (cell, overlay->links) {
         const Link *link = lfirst(cell);

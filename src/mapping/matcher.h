@@ -41,8 +41,11 @@ extern int64 profile_payloads(const Profile *profile);
 /* Like a healer, a matcher keeps to the memory context in which it was made. */
 extern Matcher *matcher_create(const Knowledge *knowledge);
 
-/* In the load: the Rules that are certain for this payload, moves and lossless conversions. */
-extern List *matcher_certain_rules(Matcher *matcher, JValue payload);
+/*
+ * In the load: the Rules that are certain for this payload, moves and lossless conversions.
+ * Sets *limit to the name of one that kept it from seeing the whole payload.
+ */
+extern List *matcher_certain_rules(Matcher *matcher, JValue payload, const char **limit);
 
 /* A key that the schema does not name, in an object of the payload. */
 typedef struct Stray {

@@ -7,7 +7,6 @@
 #include "miscadmin.h"
 #include "stated_limits.h"
 
-#define MAX_PLACES 20000
 #define MAX_SLOTS 10000
 #define MAX_SIGHTINGS 512
 #define MAX_FITTING_SIGHTINGS 128 /* leaves room for the misfits that come later */
@@ -55,7 +54,7 @@ enter_place(Overlay *overlay, Place *parent, JValue key)
 
     if (place)
         return place;
-    if (list_length(overlay->places) >= MAX_PLACES) {
+    if (list_length(overlay->places) >= MAX_PATHS_MATCHED) {
         overlay->overflowed = true;
         return NULL;
     }

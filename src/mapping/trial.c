@@ -76,7 +76,7 @@ trial_run(Healer *healer, RuleSet *set, Arrived arrived, Trial *trial)
     Survey found = survey(healer, payload, trial->is_valid);
 
     if (found.has_too_many_strays) {
-        fail(trial, FAULT_LIMIT, "stray keys (" CppAsString2(MAX_STRAY_KEYS_MATCHED) ")");
+        fail(trial, FAULT_LIMIT, STRAY_KEYS_LIMIT);
         return;
     }
 

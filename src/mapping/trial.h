@@ -20,9 +20,10 @@ struct Healer {
 
     KeyMap *found; /* by `from`, the rules that the matcher has given */
     int found_count;
-    KeyMap *set_asides; /* by `from`, active and new */
-    KeyMap *named;      /* the paths of stray keys that symptoms may name */
-    uint64 marks;       /* counts up, to tell the Spots met in one loop from the rest */
+    KeyMap *names_of_field; /* by `to`, the `from`s of unapproved rules; made when first needed */
+    KeyMap *set_asides;     /* by `from`, active and new */
+    KeyMap *named;          /* the paths of stray keys that symptoms may name */
+    uint64 marks;           /* counts up, to tell the Spots met in one loop from the rest */
     uint32 times_spared;
 
     /* What only saves time, and is forgotten when it grows too large. */
@@ -78,8 +79,11 @@ extern void strays_name_conflict(Healer *healer, Trial *trial);
 extern Spot *stray_shown_as(Healer *healer, Spot *spot);
 extern void strays_index_rules(Healer *healer);
 
-/* Looks for further rules. True when they lead to an accepted payload, which is then in *better. */
-extern bool discover(Healer *healer, Arrived arrived, const Trial *base, Trial *better);
+/*
+ * Looks for further rules. True when they lead to an accepted payload, which is then in *better.
+ * A limit that stood in the way becomes the fault of a base that is not accepted.
+ */
+extern bool discover(Healer *healer, Arrived arrived, Trial *base, Trial *better);
 
 /* Equal for surveys that give equal symptoms. */
 extern uint64 symptoms_hash(Healer *healer, const Survey *survey);

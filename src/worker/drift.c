@@ -264,9 +264,10 @@ decide(const Drift *drift, const Jsonb *answer)
 
     if (samples.arrived == NIL) {
         decision.status = samples.unreadable > 0 ? "quarantined" : "accepted";
-        decision.reason = samples.unreadable > 0
-                              ? "no mapping can help a payload that cannot be read"
-                              : "nothing is left of it";
+        decision.reason =
+            samples.unreadable > 0
+                ? "no mapping is sought for a payload that cannot be read or is past a limit"
+                : "nothing is left of it";
     } else if (answer != NULL && problem == NULL) {
         decision = weigh(drift, contract, &samples, &opinion);
         decision.opinion = opinion_to_keep(answer, &opinion);

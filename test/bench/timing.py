@@ -6,7 +6,6 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness.database import Database
 
@@ -63,8 +62,7 @@ class Bench:
     def _clock(self) -> float:
         if not self.options.cpu:
             return time.perf_counter()
-        backend = Path(f"/proc/{self.db.info.backend_pid}/schedstat").read_text()
-        return time.process_time() + int(backend.split()[0]) / 1e9
+        return time.process_time() + self.db.cpu_seconds()
 
     def once(self, work: Work) -> float:
         work.prepare()

@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -79,6 +80,10 @@ class Database(psycopg.Connection[TupleRow]):
         """The pid of this database's worker, while one runs."""
         pid: int | None = self.value("SELECT pid FROM selfheal.worker_state()")
         return pid
+
+    def cpu_seconds(self) -> float:
+        """What this connection's server process has used, which a busy machine does not change."""
+        return int(Path(f"/proc/{self.info.backend_pid}/schedstat").read_text().split()[0]) / 1e9
 
     def close(self) -> None:
         self._cleanup.close()
