@@ -53,7 +53,12 @@ def contents(db: Database) -> dict[str, list[Any]]:
     # The worker notes when it announced a row, and when it last saw it used.
     row = "(to_jsonb(r) - '{announced_at, last_used_at}'::text[])::text"
     found = {name: db.column(f"SELECT {row} FROM {name} AS r ORDER BY 1") for name in relations}
-    grants = "SELECT target, unnest(acl)::text FROM selfheal.own_object ORDER BY 1, 2"
+    # A copy may leave the default privileges unsaid, and the owner has more on newer servers.
+    grants = """
+        SELECT target, grantee::regrole::text, privilege_type
+        FROM selfheal.own_object, aclexplode(
+            coalesce(acl, CASE privilege WHEN 'EXECUTE' THEN acldefault('f', owner) END))
+        WHERE grantee <> owner ORDER BY 1, 2, 3"""
     return found | {"grants": db.rows(grants)}
 
 

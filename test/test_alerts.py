@@ -170,6 +170,8 @@ def test_a_refusal_is_not_retried_and_the_url_stays_secret(shop, slack):
     assert len(slack.requests) == 2
     assert orders.places_with(shop, SECRET) == []
     assert SECRET not in problems(shop) + shop.cluster.log(position)
+    assert SECRET not in shop.cluster.run("pg_dump", "--create", dbname=shop.name)
+    assert SECRET not in str(shop.rows("TABLE pg_settings"))
 
     outsider = shop.another(shop.create_role())
     for statement in ["SHOW selfheal.slack_webhook_file", "SET selfheal.slack_webhook_file = 'x'"]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from psycopg.errors import InvalidTransactionState
 
+import orders
 from harness import wait_until
 from harness.database import Database
 
@@ -255,3 +256,28 @@ def test_other_peoples_ddl_needs_no_rights_on_selfheal(db):
         TRUNCATE t""")
     assert db.value("SELECT other_columns FROM selfheal.held_payloads") == {"id": "1"}
     assert db.value("SELECT on_request FROM selfheal.held")
+
+
+def test_a_payload_is_logged_even_if_a_conflict_then_skips_its_row(plain_db):
+    db = orders.create(plain_db)
+    orders.load(db, orders.clean(1))
+    for payload in orders.repairable(2), orders.hopeless(3):
+        db.execute("INSERT INTO orders (id, doc) VALUES (1, %s) ON CONFLICT DO NOTHING", [payload])
+    assert db.column("SELECT doc FROM orders") == [orders.clean(1)]
+    assert orders.counts(db) == (3, 1, 1, 1)
+
+
+@pytest.mark.parametrize("key", ["{id}", "{number}"])
+def test_virtual_columns_are_left_to_the_server(plain_db, installation, key):
+    if installation.major < 18:
+        pytest.skip("virtual generated columns came with PostgreSQL 18")
+    db = orders.create(plain_db)
+    db.execute(f"""
+        ALTER TABLE orders ADD number jsonb GENERATED ALWAYS AS (doc -> 'order_id') NOT NULL,
+            ADD amount jsonb GENERATED ALWAYS AS (doc -> 'amount') CHECK (amount IS NOT NULL);
+        SELECT heal_attach('orders', 'doc', 'orders', key => '{key}')""")
+    orders.load(db, orders.repairable(1), orders.reviewable(2), orders.reviewable(3))
+    db.execute("INSERT INTO orders (id, doc) VALUES (3, %s)", [orders.clean(3) | {"amount": 7}])
+    orders.approve(db)
+    assert db.rows("SELECT number, amount FROM orders ORDER BY id") == [(1, 5), (2, 5), (3, 7)]
+    assert orders.settle(db) == 0
