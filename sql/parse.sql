@@ -74,6 +74,9 @@ SELECT * FROM pg_temp.records('[', '{"n": 1},', '{"n": 2}', ']', '[', '{"n": 3}'
 SELECT * FROM pg_temp.records('[', '{"n": 1},', '{"n": 2}');
 SELECT * FROM pg_temp.records('{"n": 1},', '{"n": 2}', ']', '{"n": 3}');
 
+-- A stray brace two lines on does not make a whole line an item of a list that was cut off.
+SELECT * FROM pg_temp.records('[{"n": 1}', '{"n": 2}', '{"n": {"m": 3}}, "k": 4}');
+
 -- Lines with commas, log lines, fences, JSON text sequences and a stray comment opener.
 SELECT * FROM pg_temp.records('{"n": 1},', '{"n": [2,', '{"n": 3},', '{"n": 4}');
 SELECT * FROM pg_temp.records('[INFO] {"n": 1}', '12:00:01 got {"n": [', '12:00:02 got {"n": 3}',

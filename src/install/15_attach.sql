@@ -38,7 +38,7 @@ BEGIN
         RAISE EXCEPTION 'column "%" of type % cannot hold payloads', column_name,
             format_type(found_column.atttypid, found_column.atttypmod)
             USING ERRCODE = 'datatype_mismatch',
-                  HINT = format('Use a column that is not generated, of type %s.', array_to_string(types, ' or '));
+                  HINT = format('Use a column of type %s, not generated and with no length limit.', array_to_string(types, ' or '));
     END IF;
 END
 $$;

@@ -184,7 +184,14 @@ find_orphan(Layout *layout, const char *at, OrphanSearch search)
         if (search != AMONG_ITEMS && scan.depth == 0 && is_newline(scan.at[-1]) &&
             starts_wrapped_document(text, scan.at))
             break;
+
+        const char *from = scan.at;
+
         scan_line(text, &scan, true);
+        /* A brace that ends some other line's members says nothing of a list without commas. */
+        if (scan.depth < 0 && search == AMONG_ITEMS_WITHOUT_COMMAS && scan.last == '}' &&
+            scan.at > skip_spaces(text, from) + 1)
+            break;
         if (scan.depth < 0)
             return scan.at;
         if (!at_line_end(text, scan.at))

@@ -69,17 +69,23 @@ is_aside(const Search *search, const char *opener)
 }
 
 bool
+is_list_of_numbers(const ParseNode *root)
+{
+    if (root->type != J_ARRAY)
+        return false;
+    for (uint32 i = 0; i < root->count; i++)
+        if (((const ParseNode *) root->data)[i].type != J_NUMBER)
+            return false;
+    return true;
+}
+
+bool
 is_mention(const Search *search, const ParseNode *root)
 {
     if (!search->prose_in_line || search->last == ':' || search->last == '=' ||
         search->last == 0xFF1A || (search->last == '(' && search->call != NULL))
         return false;
-    if (root->type == J_OBJECT)
-        return root->count == 0;
-    for (uint32 i = 0; i < root->count; i++)
-        if (((const ParseNode *) root->data)[i].type != J_NUMBER)
-            return false;
-    return true;
+    return root->count == 0 || is_list_of_numbers(root);
 }
 
 bool
@@ -114,6 +120,26 @@ follows_field(const Search *search, const char *at)
     pg_wchar before = char_before(parser, comma);
 
     return comma + 1 == at || !is_word_char(before) || (before >= '0' && before <= '9');
+}
+
+bool
+data_goes_on(const Parser *parser, const char *end, const char *next)
+{
+    if (*next >= 'a' && is_letter(*next) && starts_member(parser, next)) {
+        const char *colon = skip_spaces(parser, skip_bare_key(parser, next));
+
+        return starts_scalar(parser, skip_spaces(parser, next_char(parser, colon)));
+    }
+    if (spans_lines(end, next))
+        return false;
+    if (is_one_of(*end, "|\t\"':") || is_digit(*end))
+        return true;
+    if (*end == '.')
+        return peek(parser, skip_word(parser, end + 1)) == '(';
+
+    char operand = peek(parser, skip_spaces_in_line(parser, next + 1));
+
+    return is_one_of(*next, "+*") && (is_digit(operand) || is_opener(operand));
 }
 
 /* Two words or more, as against a value. */

@@ -54,6 +54,7 @@ extern bool is_web_page(const Parser *parser);
 /* With no words around it, [pending] is a broken document. */
 extern bool is_aside(const Search *search, const char *opener);
 
+extern bool is_list_of_numbers(const ParseNode *root);
 extern bool is_mention(const Search *search, const ParseNode *root);
 
 /* Braces in a sentence, in code or in a style sheet are not a broken document. */
@@ -61,5 +62,8 @@ extern bool looks_like_json(const Parser *parser, const char *at);
 
 /* The delimiter of a table's row or of a list without its opener, as against "Sure, …". */
 extern bool follows_field(const Search *search, const char *at);
+
+/* Whether `next`, the first token after a document's end, is a member, a column or an operator. */
+extern bool data_goes_on(const Parser *parser, const char *end, const char *next);
 
 extern const char *read_prose(Search *search, const char *at);

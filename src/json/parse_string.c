@@ -265,9 +265,12 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
         bool closes = !is_space_char(before) && (!is_word_char(next) || next >= 0x80);
         /* In ""word"" the quotes may be doubled, as in CSV. */
         bool doubled = scan->quotation == scan->content && may_close(scan->opener, next);
+        /* "Hi "+name+"!" is a program's expression. */
+        bool joins = (before == '+' || before == '.') &&
+                     char_at(parser, next_char(parser, scan->quotation)) == before;
 
         scan->quotation = NULL;
-        return closes && !doubled;
+        return closes && !doubled && !joins;
     }
     if (is_inch_mark(parser, scan, before, after) ||
         (in_word && is_abbreviation_mark(parser, before, after)))

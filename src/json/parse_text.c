@@ -111,11 +111,8 @@ read_terminator(Search *search, const char *end)
         return give_up(search, CAUSE_AMBIGUOUS, at, DATA_LEFT_OUT);
 
     bool sentence_goes_on = search->prose_in_line && is_letter(*at) && !starts_member(parser, at);
-    bool next_column = (*end == '|' || *end == '\t') && !spans_lines(end, at);
-    bool data_touches = !search->prose_in_line &&
-                        (next_column || (at == end && (is_one_of(*at, "\"':") || is_digit(*at))));
 
-    if (mark == ',' ? !sentence_goes_on : data_touches)
+    if (mark == ',' ? !sentence_goes_on : !search->prose_in_line && data_goes_on(parser, end, at))
         return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
     return end;
 }
@@ -339,6 +336,10 @@ choose(Search *search)
         give_up(search, CAUSE_AMBIGUOUS, search->member, LARGER_STRUCTURE);
     else if (second != NULL)
         give_up(search, CAUSE_MULTIPLE_DOCUMENTS, second, "the text holds more than one document");
+    else if (search->citations > 0 && !chosen->fenced && chosen->first.fault.cause == CAUSE_NONE &&
+             is_list_of_numbers(&chosen->first.root))
+        give_up(search, CAUSE_AMBIGUOUS, chosen->last_start,
+                "a number in brackets may be a second list");
     else if (search->labelled && search->labels > 1)
         give_up(search, CAUSE_AMBIGUOUS, chosen->last_start, LARGER_STRUCTURE);
     return &chosen->first;
