@@ -95,8 +95,19 @@ def test_the_matcher_alone(db, name):
     assert not ids(cases, "convert") & outcomes[UNATTENDED]
 
 
-def test_no_look_alike_is_accepted(db):
-    traps = read("matcher-cases/traps.jsonl")
+def test_drifts_of_many_vendors(db):
+    cases = read("matcher-cases/vendors.jsonl")
+    outcomes = play_all(db, cases)
+    right = outcomes[UNATTENDED] | outcomes[APPROVED]
+    assert outcomes[WRONG] == outcomes[WRONG_OFFER] == set()
+    assert len(ids(cases, "rules") & outcomes[UNATTENDED]) >= 0.85 * len(ids(cases, "rules"))
+    assert len(ids(cases, "semantic") & right) >= 0.6 * len(ids(cases, "semantic"))
+    assert ids(cases, "convert") <= outcomes[APPROVED]
+
+
+@pytest.mark.parametrize("name", ["traps", "near-misses"])
+def test_no_look_alike_is_accepted(db, name):
+    traps = read(f"matcher-cases/{name}.jsonl")
     assert play_all(db, traps)[WAITING] == ids(traps, "trap")
 
 

@@ -69,7 +69,6 @@ def camel_cased(value):
         ("date_of_birth", "dob"),
         ("total_tax", "tax_total"),
         ("created_at", "created"),
-        ("is_active", "active"),
         ("item_count", "no_of_items"),
         ("temperature_c", "temp_celsius"),
         ("received_at", "recieved_at"),
@@ -77,6 +76,8 @@ def camel_cased(value):
         ("shipping_address", "shiping_adress"),
         ("threshold", "thrshld"),
         ("Region", "Region__c"),
+        ("hausnummer", "haus_nr"),
+        ("auditorium", "auditorum"),
         ("size_mb", "size_MB"),
     ],
 )
@@ -100,6 +101,9 @@ def test_the_same_words_heal_in_the_load(db, field, key):
         ("customer_id", "client_id"),
         ("size_MB", "size_Mb"),
         ("power_MW", "power_mW"),
+        ("id_type", "type_id"),
+        ("doctor_id", "doc_id"),
+        ("children", "has_children"),
     ],
 )
 def test_other_words_do_not(db, field, key):
@@ -127,6 +131,42 @@ def test_the_old_and_the_new_key_with_different_values_are_held(db, closed):
     assert explain(db, {"order_id": 2, "orderId": 2})[0] != "held"
     assert load(db, {"order_id": 2, "orderId": 3}) == 1
     assert "Different values arrived for /order_id." in db.value("SELECT cause FROM selfheal.held")
+
+
+def test_a_repair_does_not_choose_between_an_old_and_a_new_key(db):
+    register(db, record(total_amount=NUMBER, quantity=NUMBER))
+    assert explain(db, {"total_amount": 2, "totalAmount": 2, "qty": 1})[0] == "repaired"
+    assert explain(db, {"total_amount": 2, "totalAmount": 3, "qty": 1}) == ("held", None)
+
+
+def test_a_shortening_that_may_be_a_word_needs_others_beside_it(db):
+    register(db, record(calibration=NUMBER, quantity=NUMBER))
+    assert explain(db, {"calib": 2, "quantity": 1}) == ("held", None)
+    assert explain(db, {"calib": 2, "qty": 1}) == ("repaired", {"calibration": 2, "quantity": 1})
+
+
+@pytest.mark.parametrize("shape", ["renamed", "wrapped", "quoted"])
+def test_a_small_amount_does_not_vouch_for_cents(db, shape):
+    def drifted(amount):
+        shapes = {"renamed": {"Tip": amount}, "wrapped": {"data": {"tip": amount}}}
+        return shapes.get(shape, {"tip": str(amount)})
+
+    register(db, record(tip=NUMBER), [{"tip": n + 0.25} for n in range(0, 60, 5)])
+    assert load(db, *map(drifted, (0, 50, 1250, 2475, 3100))) == 5
+    assert explain(db, drifted(12.5)) == ("repaired", {"tip": 12.5})
+
+
+@pytest.mark.parametrize("text", ["read,write", "read write", "", "none"])
+def test_a_learned_wrap_leaves_what_may_not_be_one_item(db, text):
+    register(db, record(scopes={"type": "array", "items": STRING}))
+    assert load(db, {"scopes": "read"}, {"scopes": text}) == 1
+    db.execute("SELECT heal_add_alias('s', '/roles', '/scopes', 'wrap')")
+    assert explain(db, {"roles": text}) == ("repaired", {"scopes": [text]})
+
+
+def test_a_learned_rule_turns_no_flag_into_text(db):
+    register(db, record(code=STRING))
+    assert load(db, {"code": 12}, {"code": False}) == 1
 
 
 def test_a_new_decimal_mark_brings_no_new_scale(db):

@@ -76,6 +76,28 @@ is_moved(const Place *place)
     return place != NULL;
 }
 
+/* A new envelope may have come with a new scale, or may hold another kind of record. */
+static bool
+discredits_its_move(Overlay *overlay, const Place *place)
+{
+    if (place->misfit || !(place->types & (TYPE_NUMBER | TYPE_STRING)) || !is_moved(place))
+        return false;
+
+    Fit fit = fit_through(overlay, place, place->slot, "none");
+
+    return fit.lacks_places || fit.other_prefix ||
+           ((place->types & TYPE_NUMBER) && fit.likeness == LIKENESS_FOREIGN);
+}
+
+static void
+veto_moves_above(const Place *place)
+{
+    for (const Place *above = place->parent; above; above = above->parent)
+        if (above->link)
+            link_veto(above->link,
+                      psprintf("the values at %s are unlike the field's", place->path));
+}
+
 /* Values that stay in their slot, but need a conversion there. */
 static bool
 link_conversions(Overlay *overlay)
@@ -91,14 +113,12 @@ link_conversions(Overlay *overlay)
 
         Link link = {place, place->slot, .names = same_key, .exact = true};
 
-        /* A new envelope may have come with a new scale. */
-        link.blocks_parent =
-            !place->misfit && (place->types & TYPE_NUMBER) && is_moved(place) &&
-            fit_through(overlay, place, place->slot, "none").likeness == LIKENESS_FOREIGN;
-        if (!place->misfit && !link.blocks_parent)
+        if (discredits_its_move(overlay, place))
+            veto_moves_above(place);
+        else if (!place->misfit)
             continue;
         link_fit(overlay, &link);
-        if (link.fit.convert && (link.blocks_parent || !conversion_is_none(link.fit.conversion)))
+        if (link.fit.convert && !conversion_is_none(link.fit.conversion))
             found |= link_commit(overlay, &link) != NULL;
         else if (link.fit.problem)
             contest(overlay, &link, link.fit.problem);
@@ -155,7 +175,7 @@ find_same_words(Overlay *overlay, Place *place, const List *targets, const Signa
     Signature own = sign_place(overlay, place, &former_names);
     int found = 0;
 
-    for (int i = 0; i < list_length(targets) && found < 2; i++) {
+    for (int i = 0; i < list_length(targets) && (found < 2 || link->names.cut); i++) {
         const Signature *other = &signatures[i];
         Slot *slot = list_nth(targets, i);
         Link candidate;
@@ -171,6 +191,12 @@ find_same_words(Overlay *overlay, Place *place, const List *targets, const Signa
             continue;
         if (found == 1 && slot->parent == link->slot)
             continue;
+        /* A field in the very same words beats one that the key may be short for. */
+        if (found > 0 && link->names.cut != candidate.names.cut) {
+            if (candidate.names.cut)
+                continue;
+            found = 0;
+        }
         *link = candidate;
         found++;
     }

@@ -115,6 +115,10 @@ is_worth_offering(Overlay *overlay, const Link *link, double similarity, bool bl
     if (link_is_habitual(overlay, link) || is_filled_nearby(link) ||
         link->place->types == TYPE_NULL || names_mean_another_thing(&link->names))
         return false;
+    /* Neither the name nor the text is the field's. */
+    if (link->fit.other_prefix ||
+        (link->fit.example.type == J_STRING && link->fit.likeness == LIKENESS_FOREIGN))
+        return false;
     if (is_container(link) && has_structure(link))
         return link->overlap.share >= 0.5 || (link->fit.example.type == J_ARRAY &&
                                               (expected || similarity >= MIN_OPTIONAL_SIMILARITY));

@@ -444,6 +444,42 @@ stage_target(const Conversion *conversion, int stage, const Shape *target)
     return target;
 }
 
+bool
+string_has_list_marks(JValue string)
+{
+    return string.type == J_STRING && strpbrk(jvalue_to_cstring(string), ",;|[{");
+}
+
+/* "read write" may be two items, while "Anke Dornau" is a phrase. */
+static bool
+may_be_several_or_none(JValue string)
+{
+    bool has_small = false;
+    bool has_capital = false;
+
+    for (uint32 i = 0; i < string.length; i++) {
+        has_small |= string.data[i] >= 'a' && string.data[i] <= 'z';
+        has_capital |= string.data[i] >= 'A' && string.data[i] <= 'Z';
+    }
+    return string.length == 0 || equal_but_for_case(string, jvalue_cstring("none")) ||
+           equal_but_for_case(string, jvalue_cstring("null")) || string_has_list_marks(string) ||
+           (memchr(string.data, ' ', string.length) && !(has_small && has_capital));
+}
+
+bool
+conversion_is_doubtful(const Conversion *conversion, JValue value, const Shape *target)
+{
+    if (conversion->count == 0)
+        return false;
+
+    Converter last = conversion->stages[conversion->count - 1].kind->convert;
+
+    if (last == convert_wrap && value.type == J_STRING)
+        return may_be_several_or_none(value) && shape_of_item(target, 0)->allowed_count == 0;
+    return last == convert_string && (value.type == J_TRUE || value.type == J_FALSE) &&
+           target->allowed_count == 0 && !target->pattern;
+}
+
 Converted
 conversion_apply(const Conversion *conversion, JValue value, const Shape *target, JValue *result)
 {

@@ -43,6 +43,15 @@ typedef enum Converted {
 extern Converted conversion_apply(const Conversion *conversion, JValue value, const Shape *target,
                                   JValue *result);
 
+/*
+ * Whether only a person can say that a lossless conversion keeps this value's meaning: "a,b" may
+ * be two items, and a false in place of text may be no text at all.
+ */
+extern bool conversion_is_doubtful(const Conversion *conversion, JValue value, const Shape *target);
+
+/* Whether a string has the marks of a list in some other notation: "a,b", "[1, 2". */
+extern bool string_has_list_marks(JValue string);
+
 /* The TypeBits that the conversion's first part reads. */
 extern uint32 conversion_input_types(const Conversion *conversion);
 

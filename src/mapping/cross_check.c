@@ -116,6 +116,26 @@ find_new_measures(Overlay *overlay, const List *leftovers)
     return measures;
 }
 
+/* An object only groups the record's fields if they are most of it: meta/total may count pages. */
+static void
+check_group(Link *link)
+{
+    const Place *group = link->place->parent;
+    int fields = 0;
+    ListCell *cell;
+
+    if (group->slot)
+        return;
+    foreach (cell, group->children) {
+        const Place *member = lfirst(cell);
+
+        fields += member->link || member->holds_link;
+    }
+    if (fields * 2 <= list_length(group->children) ||
+        (fields == 1 && (link->names.group->roles & ROLE_ASIDE)))
+        link_veto(link, psprintf("%s may be a thing of its own", group->path));
+}
+
 static bool
 will_exist(const Slot *slot)
 {
@@ -147,6 +167,22 @@ check_new_parents(Link *link)
     }
 }
 
+/* Alone, franc is no franchise; among other shortened keys, it may well be. */
+static bool
+keys_are_shortened(const Overlay *overlay)
+{
+    int respelt = 0;
+    ListCell *cell;
+
+    foreach (cell, overlay->links) {
+        const Link *link = lfirst(cell);
+
+        respelt += !link->exact && !link->wrapper && link->names.kinship == KIN_SAME &&
+                   link->place->key.length < link->slot->key.length;
+    }
+    return respelt > 1;
+}
+
 void
 overlay_cross_check(Overlay *overlay)
 {
@@ -156,6 +192,7 @@ overlay_cross_check(Overlay *overlay)
     List *leftovers = overlay_sources(overlay);
     List *measures = find_new_measures(overlay, leftovers);
     bool instructed = overlay_has_instructions(overlay);
+    bool shortened = keys_are_shortened(overlay);
     int64 pairs = 0;
     ListCell *cell;
 
@@ -173,10 +210,9 @@ overlay_cross_check(Overlay *overlay)
         if (strcmp(link->origin, link->slot->path) != 0)
             check_measure_beside(overlay, link, measures);
         check_new_parents(link);
-        for (Place *above = link->place->parent; link->blocks_parent && above;
-             above = above->parent)
-            if (above->link)
-                link_veto(above->link,
-                          psprintf("the values at %s are unlike the field's", link->place->path));
+        if (link->names.cut && !shortened)
+            link_veto(link, "the key may be a word of its own, and not the field's cut short");
+        if (link->names.group)
+            check_group(link);
     }
 }

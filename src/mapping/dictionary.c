@@ -51,6 +51,7 @@ static const struct {
     {"opening", ROLE_OPENING},
     {"closing", ROLE_CLOSING},
     {"form", ROLE_FORM},
+    {"aside", ROLE_GROUPING | ROLE_ASIDE},
     {"other_quantity", ROLE_QUALIFIER | ROLE_OTHER_QUANTITY},
 };
 

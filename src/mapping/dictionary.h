@@ -25,14 +25,15 @@ typedef enum Role {
     ROLE_CURRENCY = 1 << 15,
     ROLE_FOREIGN = 1 << 16,
     ROLE_ABBREVIATION = 1 << 17,
-    ROLE_MILD_PREFIX = 1 << 18,   /* adds nothing before a word with content: contact_phone */
-    ROLE_ENVELOPES = 1 << 19,     /* an envelope in the plural */
-    ROLE_TYPE = 1 << 20,          /* names a JSON type: id_str, tag_list */
-    ROLE_MEMBERS = 1 << 21,       /* in the plural, the content of a list */
-    ROLE_OPENING = 1 << 22,       /* grammar at the start of a name: is_active */
-    ROLE_CLOSING = 1 << 23,       /* grammar after a verb: created_at */
-    ROLE_FORM = 1 << 24,          /* may name the form that a field has anyway: avatar_url */
-    ROLE_OTHER_QUANTITY = 1 << 25 /* a qualifier that no mere rename adds or drops */
+    ROLE_MILD_PREFIX = 1 << 18,    /* adds nothing before a word with content: contact_phone */
+    ROLE_ENVELOPES = 1 << 19,      /* an envelope in the plural */
+    ROLE_TYPE = 1 << 20,           /* names a JSON type: id_str, tag_list */
+    ROLE_MEMBERS = 1 << 21,        /* in the plural, the content of a list */
+    ROLE_OPENING = 1 << 22,        /* grammar at the start of a name: is_active */
+    ROLE_CLOSING = 1 << 23,        /* grammar after a verb: created_at */
+    ROLE_FORM = 1 << 24,           /* may name the form that a field has anyway: avatar_url */
+    ROLE_OTHER_QUANTITY = 1 << 25, /* a qualifier that no mere rename adds or drops */
+    ROLE_ASIDE = 1 << 26           /* groups what is said about a record: settings/temperature */
 } Role;
 
 typedef struct Unit {

@@ -10,7 +10,8 @@
 typedef struct Coverage {
     int keys;
     int matched;
-    int taken; /* matched fields that are filled already */
+    int taken;    /* matched fields that are filled already */
+    int specific; /* matched fields that not just any object may have */
     bool has_required;
 } Coverage;
 
@@ -51,6 +52,8 @@ cover(Overlay *overlay, JValue content, Slot *object)
         if (!field)
             continue;
         coverage.matched++;
+        coverage.specific +=
+            !name_is_all(matcher_name(overlay->matcher, field->key), ROLE_GENERIC | ROLE_MOVABLE);
         coverage.taken += field->places != NIL && !slot_is_lacking(field);
         required -= field->required;
     }
@@ -102,6 +105,24 @@ shifts_meaning(Overlay *overlay, JValue key, const Slot *object)
     return false;
 }
 
+static bool
+only_groups(const KeyName *name)
+{
+    return name_is_envelope(name) || name_is_all(name, ROLE_GROUPING | ROLE_MEMBERS);
+}
+
+/* An object that has a name needs no second one: author/organization is not the author. */
+static bool
+names_another_object(Overlay *overlay, JValue key, const Slot *object)
+{
+    const KeyName *name = matcher_name(overlay->matcher, key);
+    const Slot *named = slot_named(overlay, object);
+
+    return named && !only_groups(name) &&
+           !name_is_all(matcher_name(overlay->matcher, named->key), ROLE_MEMBERS) &&
+           names_compare(name, matcher_name(overlay->matcher, named->key)).kinship < KIN_MEANING;
+}
+
 /* The object that a value is, or holds as its one item or as JSON text. */
 static JValue
 content_of(JValue value, const char **convert)
@@ -131,7 +152,8 @@ weigh_wrapper(Overlay *overlay, Place *place, Link *link)
         return false;
     for (const Place *step = place; step != anchor; step = step->parent) {
         known_words &= name_is_envelope(matcher_name(overlay->matcher, step->key));
-        doubtful |= shifts_meaning(overlay, step->key, anchor->slot);
+        doubtful |= shifts_meaning(overlay, step->key, anchor->slot) ||
+                    names_another_object(overlay, step->key, anchor->slot);
     }
 
     bool mostly_fields = coverage.matched * 2 >= coverage.keys;
@@ -217,7 +239,11 @@ overlay_find_dissolved(Overlay *overlay)
 
         Coverage coverage = cover(overlay, place->sightings[0].value, only);
 
-        only->dissolved |= coverage.has_required && coverage.matched >= 2 &&
+        /* Beside other fields, a bare name and email may be anyone's. */
+        bool is_recognizable = coverage.specific > 0 || list_length(parent->children) == 1 ||
+                               only_groups(matcher_name(overlay->matcher, only->key));
+
+        only->dissolved |= is_recognizable && coverage.has_required && coverage.matched >= 2 &&
                            coverage.matched * 3 >= coverage.keys * 2;
     }
 }

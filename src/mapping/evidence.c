@@ -1,6 +1,8 @@
 /* The witnesses for one link, and the vetoes that its names and its values raise. */
 #include "compat.h"
 
+#include <float.h>
+
 #include "mapping/link.h"
 #include "mapping/value_form.h"
 
@@ -218,6 +220,28 @@ weigh_measures(Overlay *overlay, Link *link)
     }
 }
 
+/* is_active is active and paid_at is paid, but has_children is not children, nor sold_on "web". */
+static void
+weigh_grammar(Overlay *overlay, Link *link)
+{
+    if (link->exact || link->wrapper || link->place->scope == link->place ||
+        link->slot->scope == link->slot)
+        return;
+
+    const KeyName *key = matcher_name(overlay->matcher, link->place->key);
+    const KeyName *field = matcher_name(overlay->matcher, link->slot->key);
+    bool is_word =
+        link->fit.example.type == J_STRING && string_form(link->fit.example) == FORM_WORD;
+    bool is_flag = (slot_types(link->slot) & ~TYPE_NULL) == TYPE_BOOLEAN ||
+                   shape_type_of(link->fit.example) == TYPE_BOOLEAN ||
+                   ((const Shape *) linitial(link->slot->shapes))->allowed_count == 2;
+
+    if (!key->opening != !field->opening && !is_flag)
+        link_veto(link, describe_difference(key->opening, field->opening));
+    if (key->closing != field->closing && is_word)
+        link_veto(link, describe_difference(key->closing, field->closing));
+}
+
 static void
 weigh_names(Overlay *overlay, Link *link)
 {
@@ -230,6 +254,7 @@ weigh_names(Overlay *overlay, Link *link)
     }
     if (names->kinship == KIN_DIFFERENT)
         weigh_different_words(overlay, link);
+    weigh_grammar(overlay, link);
     weigh_heads(link);
     weigh_mild_word(link);
     weigh_measures(overlay, link);
@@ -240,22 +265,45 @@ weigh_names(Overlay *overlay, Link *link)
         link_veto(link, "one name is a plural, and may be a count");
 }
 
+/* A long id that went through a double has lost its last digits. */
+static bool
+may_be_rounded(JValue digits)
+{
+    if (digits.type != J_STRING || digits.length <= DBL_DECIMAL_DIG ||
+        string_form(digits) != FORM_DIGITS)
+        return false;
+
+    const char *text = jvalue_to_cstring(digits);
+    const char *rest = text + DBL_DECIMAL_DIG;
+
+    return rest[strspn(rest, "0")] == '\0' ||
+           strcmp(psprintf("%.0f", strtod(text, NULL)), text) == 0;
+}
+
 static void
 weigh_values(Overlay *overlay, Link *link)
 {
     const Fit *fit = &link->fit;
     /* A number that becomes a string may have lost its leading zeros. */
-    bool strict = link->names.kinship != KIN_SAME || link->names.type_word ||
-                  strcmp(fit->convert, "string") == 0;
+    bool becomes_string = strcmp(fit->convert, "string") == 0;
+    bool strict = link->names.kinship != KIN_SAME || link->names.type_word || becomes_string;
 
-    if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL))
+    if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL) ||
+        (fit->other_prefix && !link->exact))
         link_veto(link, "the values are unlike those that the field had so far");
+    /* The rule would serve all later rows, so a 0 or a 50 must not vouch for what may be cents. */
+    else if (fit->lacks_places && conversion_is_lossless(fit->conversion))
+        link_veto(link, "no value has decimal places, as the field's have had so far");
     if (!conversion_is_lossless(fit->conversion))
         link_veto(link, "this conversion needs a person's approval");
     else if (!conversion_is_none(fit->conversion) && !overlay->matcher->knowledge.coerce)
         link_veto(link, "the schema's policy allows no conversion without approval");
-    if (!link->exact && strcmp(fit->convert, "string") == 0 && (link->place->types & TYPE_BOOLEAN))
-        link_veto(link, "a flag would become text");
+    if (conversion_is_doubtful(fit->conversion, place_example(link->place),
+                               linitial(link->slot->shapes)))
+        link_veto(link, becomes_string ? "a flag would become text"
+                                       : "the text may be several items, or none");
+    if (becomes_string && may_be_rounded(fit->example))
+        link_veto(link, "the number may have lost its last digits");
 }
 
 void

@@ -49,6 +49,8 @@ fit_through(Overlay *overlay, const Place *place, const Slot *slot, const char *
     int likenesses[LIKENESS_TYPICAL + 1] = {0};
     bool converted = false;
     int filled = 0;
+    int with_places = 0;
+    int with_other_prefix = 0;
 
     if (!fit.conversion)
         return (Fit){0};
@@ -71,18 +73,21 @@ fit_through(Overlay *overlay, const Place *place, const Slot *slot, const char *
             fit.example = result;
         }
         likenesses[profile_likeness(field, result)]++;
+        with_places += value_has_places(result);
+        with_other_prefix += profile_has_other_prefix(field, result);
     }
     if (!converted && !conversion_is_none(fit.conversion))
         return (Fit){0};
     fit.convert = convert;
     fit.likeness = median_likeness(likenesses);
+    fit.lacks_places = with_places == 0 && profile_expects_places(field);
+    fit.other_prefix = with_other_prefix * 2 > filled;
     return fit;
 }
 
 Fit
 fit_lossless(Overlay *overlay, const Place *place, const Slot *slot)
 {
-    static const uint32 scalars = TYPE_STRING | TYPE_NUMBER | TYPE_BOOLEAN;
     static const struct {
         const char *convert;
         uint32 from;
@@ -110,14 +115,8 @@ fit_lossless(Overlay *overlay, const Place *place, const Slot *slot)
 
         Fit fit = fit_through(overlay, place, slot, ways[i].convert);
 
-        /* "a,b" or "[1, 2" may be a list in some other notation, and not one item. */
-        if (fit.convert && ways[i].to == TYPE_ARRAY && (place->types & scalars)) {
-            JValue example = place_example(place);
-
-            if (example.type == J_STRING && strpbrk(jvalue_to_cstring(example), ",;|[{"))
-                continue;
-        }
-        if (fit.convert)
+        if (fit.convert &&
+            !(ways[i].to == TYPE_ARRAY && string_has_list_marks(place_example(place))))
             return fit;
     }
     return (Fit){0};

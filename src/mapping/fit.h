@@ -8,6 +8,8 @@ typedef struct Fit {
     const Conversion *conversion;
     const char *problem; /* why not, where a reviewer would want to know */
     Likeness likeness;   /* of the converted values to the profile: the median */
+    bool lacks_places;   /* the field's numbers have decimal places, and none of these has */
+    bool other_prefix;   /* the field's strings have one literal prefix, and these have others */
     JValue example;      /* a converted value */
 } Fit;
 

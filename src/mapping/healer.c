@@ -168,10 +168,11 @@ heal(Healer *healer, Arrived arrived, Outcome *outcome)
 
     Trial *trial = discover(healer, arrived, &base, &better) ? &better : &base;
 
+    /* A key that no rule names is no fault of a payload that is valid with it. */
+    if (!trial->fault && (!trial->accepted || (trial->rival && arrived.validity == INVALID)))
+        strays_name_conflict(healer, trial);
     if (trial->accepted && !trial->is_valid)
         strays_report(healer, &trial->survey, &trial->application);
-    if (!trial->accepted && !trial->fault)
-        strays_name_conflict(healer, trial);
     if (arrived.validity != INVALID)
         favour_valid_original(arrived.payload, trial);
     MemoryContextSwitchTo(caller);

@@ -52,15 +52,21 @@ read_label(Matcher *matcher, const Chain *chain, Label *label)
     return label->count > 0 && label->count <= MAX_LABEL_SEGMENTS;
 }
 
+const Slot *
+slot_named(Overlay *overlay, const Slot *slot)
+{
+    while (slot->parent &&
+           (slot->scope == slot || name_is_envelope(matcher_name(overlay->matcher, slot->key))))
+        slot = slot->parent;
+    return slot->parent ? slot : NULL;
+}
+
 const KeyName *
 slot_subject(Overlay *overlay, const Slot *slot)
 {
-    const Slot *named = slot;
+    const Slot *named = slot_named(overlay, slot);
 
-    while (named->parent &&
-           (named->scope == named || name_is_envelope(matcher_name(overlay->matcher, named->key))))
-        named = named->parent;
-    if (named->parent)
+    if (named)
         return matcher_name(overlay->matcher, named->key);
     return slot->subject ? slot->subject : matcher_title(overlay->matcher, linitial(slot->shapes));
 }
@@ -136,7 +142,8 @@ names_own_type(Overlay *overlay, const char *word, const Link *link)
     if (strcmp(word, "flag") == 0 || strcmp(word, "boolean") == 0)
         return (types & ~TYPE_NULL) == TYPE_BOOLEAN;
     if (strcmp(word, "count") == 0)
-        return (types & ~TYPE_NULL) == TYPE_INTEGER;
+        return (types & ~TYPE_NULL) == TYPE_INTEGER &&
+               !name_has_role(matcher_name(overlay->matcher, link->slot->key), ROLE_MONEY);
     /* An amount's value is the amount, but the value of a stock or of a discount need not be. */
     if (strcmp(word, "value") == 0)
         return words_contain(&matcher_name(overlay->matcher, link->slot->key)->words, "amount") ||
@@ -178,6 +185,8 @@ link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
         link->names = (Comparison){.kinship = KIN_SAME,
                                    .similarity = link->names.similarity,
                                    .type_word = link->names.type_word,
+                                   .group = link->names.group,
+                                   .cut = link->names.cut,
                                    .shares_word = true,
                                    .shares_content = true};
     if (!overlay->in_load)

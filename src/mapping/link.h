@@ -14,7 +14,6 @@ struct Link {
     bool exact;   /* the key is its slot's, but for case and separators */
     bool wrapper; /* the place is an envelope around the slot's fields */
     bool by_title;
-    bool blocks_parent; /* the move that carries this place along is in doubt as well */
     bool names_witness;
     Peculiarity values_witness;
     bool model_witness;
@@ -24,6 +23,9 @@ struct Link {
 /* Compares the paths of a source and a target. False when a rule cannot lead from one to the other.
  */
 extern bool link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link);
+
+/* The slot or the nearest one above it whose key says what it holds; NULL for the record itself. */
+extern const Slot *slot_named(Overlay *overlay, const Slot *slot);
 
 /* The name of the object that a slot is: its key, its array's key, or its title. May be NULL. */
 extern const KeyName *slot_subject(Overlay *overlay, const Slot *slot);

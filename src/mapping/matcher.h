@@ -58,6 +58,7 @@ typedef struct Stray {
 
 typedef enum Suspicion {
     STRAY_UNRELATED,  /* may be set aside, where the schema forbids it */
+    STRAY_RIVAL,      /* allowed, but it has a filled field's words and another value */
     STRAY_SUSPECT,    /* may be an absent or null field under a new name */
     STRAY_INSTRUCTION /* reads as an instruction */
 } Suspicion;
@@ -65,7 +66,7 @@ typedef enum Suspicion {
 /* Runs for every stray key of every row, so it remembers what it has worked out. */
 extern Suspicion matcher_judge_stray(Matcher *matcher, JValue payload, const Stray *stray);
 
-/* The path of a field beside a forbidden stray that has its words and another value, or NULL. */
+/* The path of a field beside a stray that has its words and another value, or NULL. */
 extern char *matcher_contested_field(Matcher *matcher, JValue payload, const Stray *stray);
 
 /* Whether a key is itself data (an email, an id, a date), which must never be shown. */

@@ -311,7 +311,7 @@ without_grammar(Words words)
         if (!last && (word.term->roles & (i == 0 ? ROLE_OPENING : ROLE_FILLER)))
             continue;
         if (last && result.count > 0 && (word.term->roles & ROLE_CLOSING) &&
-            is_verb(&words.items[i - 1])) {
+            (strcmp(word.text, "at") == 0 || is_verb(&words.items[i - 1]))) {
             result.items[result.count - 1].plural = false;
             continue;
         }
@@ -390,6 +390,8 @@ name_read(const Dictionary *dictionary, JValue key)
     name->concepts = without_grammar(concepts_of(dictionary, words));
     if (words.count > 1 && (words.items[0].term->roles & ROLE_OPENING))
         name->opening = words.items[0].text;
+    if (words.count > 1 && (words.items[words.count - 1].term->roles & ROLE_CLOSING))
+        name->closing = words.items[words.count - 1].text;
     /* A key that is no name, being too long or all signs, is one word that equals only itself. */
     if (name->words.count == 0 || Max(name->words.count, name->concepts.count) > MAX_NAME_WORDS) {
         name->words.count = 0;

@@ -23,6 +23,7 @@ typedef struct KeyName {
     Words words;          /* with abbreviations written out */
     Words concepts;       /* translated, and with one word for all its synonyms */
     const char *opening;  /* "is", "has" or NULL */
+    const char *closing;  /* "at", "on" or NULL */
     char unit_letter; /* the b of Mb or the M of MW, where the key's style does not dictate its case
                        */
     /* A bit for each word and concept with content. A typo leaves its word's bit as it is. */
@@ -88,6 +89,7 @@ typedef struct Comparison {
     const char *extra[2]; /* the word that differs, or that is opposed */
     const char *head[2];  /* id, name, date and the like */
     const Term *mild;     /* a word that is neutral for most values */
+    const Term *group;    /* the key's parent, taken to only group fields: contact/email */
     const char *currency[2];
     const Unit *unit[2];
     const char *type_word; /* such as `list`, where the names differ in nothing else */
@@ -99,6 +101,7 @@ typedef struct Comparison {
     bool plural;         /* one name ends in a plural, the other does not */
     bool reordered;
     bool typo;
+    bool cut;       /* a word is only SHORT_PERHAPS for the other's */
     bool unit_case; /* the names are opposed by a unit's letter case */
     bool near_miss; /* two words that differ are spelt nearly alike */
     uint32 shared_roles;
@@ -129,8 +132,14 @@ names_may_agree(const KeyName *a, const KeyName *b)
 /* Whether one word is unmistakably the other, misspelt. */
 extern bool words_are_typo(const Word *a, const Word *b);
 
-/* Whether one is no word, but the other cut short or without its vowels: calib, thrshld. */
-extern bool word_is_short_for(const Word *part, const Word *whole);
+typedef enum Shortening {
+    SHORT_NOT,
+    SHORT_PERHAPS, /* the word's start, or a few letters that may stand for another: calib, gst */
+    SHORT_SURELY   /* the word without its vowels: thrshld */
+} Shortening;
+
+/* Whether one is no word of its own, but the other written short. */
+extern Shortening word_shortening(const Word *part, const Word *whole);
 
 extern bool words_are_one_slip_apart(const Word *a, const Word *b);
 

@@ -159,25 +159,42 @@ count_left_over(const Row *row)
     return count;
 }
 
-static bool
-are_respelt(const Word *from, const Word *to)
+static void
+pair_typos(Row *rows, Comparison *result)
 {
-    return words_are_typo(from, to) || word_is_short_for(from, to);
+    for (int i = 0; i < rows[SIDE_FROM].count; i++)
+        for (int j = 0; j < rows[SIDE_TO].count; j++) {
+            const Item *a = &rows[SIDE_FROM].items[i];
+            const Item *b = &rows[SIDE_TO].items[j];
+
+            if (!is_left_over(a) || !is_left_over(b))
+                continue;
+
+            Shortening shortening =
+                words_are_typo(a->word, b->word) ? SHORT_SURELY : word_shortening(a->word, b->word);
+
+            if (shortening == SHORT_NOT)
+                continue;
+            pair_items(rows, i, j);
+            result->typo = true;
+            result->cut |= shortening == SHORT_PERHAPS;
+        }
 }
 
+/* score/home is the home_score: where one side nests, one of a set of opposites may come last. */
 static bool
-pair_typos(Row *rows)
+is_nested_alternative(const Row *nested, const Item *item, const Row *flat)
 {
-    bool found = false;
+    return flat->items[0].in_leaf && nested->count > 1 &&
+           item == &nested->items[nested->count - 1] && !item[-1].in_leaf &&
+           item->word->term->contrasts.count > 0 && item[-1].word->term->contrasts.count == 0;
+}
 
-    for (int i = 0; i < rows[SIDE_FROM].count; i++)
-        for (int j = 0; j < rows[SIDE_TO].count; j++)
-            if (is_left_over(&rows[SIDE_FROM].items[i]) && is_left_over(&rows[SIDE_TO].items[j]) &&
-                are_respelt(rows[SIDE_FROM].items[i].word, rows[SIDE_TO].items[j].word)) {
-                pair_items(rows, i, j);
-                found = true;
-            }
-    return found;
+/* Between two such words the order matters: an id's type is not a type's id. */
+static bool
+names_a_property(const Item *item)
+{
+    return has_role(item, ROLE_GENERIC | ROLE_HEAD) && !has_role(item, ROLE_MOMENT);
 }
 
 /* Returns how many words both sides have. */
@@ -186,6 +203,7 @@ inspect_pairs(const Row *rows, Comparison *result)
 {
     int shared = 0;
     int previous = -1;
+    int previous_property = -1;
     bool counts = false;
 
     for (int i = 0; i < rows[SIDE_FROM].count; i++) {
@@ -203,7 +221,13 @@ inspect_pairs(const Row *rows, Comparison *result)
                           plural->ends_name && plural->in_leaf;
         counts |= strcmp(a->word->text, "count") == 0;
         result->shared_roles |= a->word->term->roles;
-        if (has_role(a, ROLE_MOVABLE) || has_role(b, ROLE_MOVABLE))
+        if (names_a_property(a)) {
+            result->reordered |= a->partner < previous_property;
+            previous_property = a->partner;
+        }
+        if (has_role(a, ROLE_MOVABLE) || has_role(b, ROLE_MOVABLE) ||
+            is_nested_alternative(&rows[SIDE_FROM], a, &rows[SIDE_TO]) ||
+            is_nested_alternative(&rows[SIDE_TO], b, &rows[SIDE_FROM]))
             continue;
         result->reordered |= a->partner < previous;
         previous = a->partner;
@@ -249,6 +273,10 @@ are_opposed(const Word *a, const Word *b)
     if (unit && other)
         return unit->family != other->family && strcmp(unit->family, "epoch") != 0 &&
                strcmp(other->family, "epoch") != 0;
+    /* Only beside a length is `in` an inch. */
+    if ((unit || other) && strcmp((unit ? unit : other)->family, "length") == 0 &&
+        strcmp((unit ? b : a)->text, "in") == 0)
+        return true;
     return terms_contrast(a->term, b->term) || (a->term->roles & b->term->roles & ROLE_CURRENCY) ||
            (is_ordinal(a) && is_ordinal(b)) || words_are_look_alikes(a, b) ||
            is_negation_of(a->text, b->text) || is_negation_of(b->text, a->text) ||
@@ -358,7 +386,7 @@ classify_left_over(const Row *rows, Comparison *result)
                     result->extra[side] = item->word->text;
                 /* With a near synonym on the other side, a word makes no other quantity. */
                 result->extra_roles |=
-                    term->roles & (item->strength > 0 ? ~ROLE_OTHER_QUANTITY : ~0U);
+                    term->roles & ~(uint32) (item->strength > 0 ? ROLE_OTHER_QUANTITY : 0);
                 result->extra_count++;
                 result->akin &= item->strength == NEAR_SYNONYM_STRENGTH;
             }
@@ -439,6 +467,25 @@ find_type_word(const Row *rows, int left_over)
     return has_role(ending, ROLE_FORM | ROLE_TYPE) ? ending->word->text : NULL;
 }
 
+static const Term *
+find_dropped_group(const Row *row)
+{
+    int parent = row->count - 1;
+
+    while (parent >= 0 && row->items[parent].in_leaf)
+        parent--;
+    /* In billing_address/city for billing_city, the rest of the parent's name is matched. */
+    if (parent < 0 || (parent > 0 && !row->items[parent - 1].ends_name))
+        return NULL;
+
+    const Item *item = &row->items[parent];
+
+    return item->optional && item->partner < 0 && has_role(item, ROLE_GROUPING) &&
+                   !has_role(item, ROLE_ENVELOPE)
+               ? item->word->term
+               : NULL;
+}
+
 static Comparison
 compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool by_meaning)
 {
@@ -448,7 +495,8 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     fill_row(&rows[SIDE_FROM], from, surroundings, by_meaning);
     fill_row(&rows[SIDE_TO], to, surroundings, by_meaning);
     pair_same_words(rows);
-    result.typo = !by_meaning && pair_typos(rows);
+    if (!by_meaning)
+        pair_typos(rows, &result);
 
     int shared = inspect_pairs(rows, &result);
     int left = count_left_over(&rows[SIDE_FROM]) + count_left_over(&rows[SIDE_TO]);
@@ -462,6 +510,7 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     }
     result.similarity = similarity_of(rows);
     result.shares_word = shared > 0;
+    result.group = find_dropped_group(&rows[SIDE_FROM]);
     result.bare_content =
         from->count > 1 &&
         is_bare_content(from->segments[from->count - 1], from->segments[from->count - 2]) &&

@@ -3,7 +3,8 @@
 
 #include "mapping/name.h"
 
-#define MIN_SHORTENING_BYTES 4
+#define MIN_SHORTENING_BYTES 3
+#define MIN_SKELETON_BYTES 4
 #define MAX_ACRONYM_BYTES 4
 
 typedef enum Slip {
@@ -56,9 +57,9 @@ slip_between(const char *a, const char *b, size_t *at)
 }
 
 /*
- * One of the words must be real and the other not. No dictionary has every word, so the slips
- * that often turn a word into another real one need longer words, and the first and last letters,
- * where prefixes and endings differ, must stand.
+ * The key's word must be no known one, or else the field's. No dictionary has every word, so the
+ * slips that often turn a word into another real one need longer words, and the first and last
+ * letters, where prefixes and endings differ, must stand.
  */
 bool
 words_are_typo(const Word *a, const Word *b)
@@ -68,7 +69,7 @@ words_are_typo(const Word *a, const Word *b)
     size_t length = strlen(real->text);
     size_t at;
 
-    if (a->known == b->known || (real->term->roles & ROLE_ABBREVIATION) || real->term->unit ||
+    if ((a->known && b->known) || (real->term->roles & ROLE_ABBREVIATION) || real->term->unit ||
         !is_letters(a->text) || !is_letters(b->text))
         return false;
 
@@ -78,9 +79,11 @@ words_are_typo(const Word *a, const Word *b)
     Slip slip = slip_between(real->text, written, &at);
     bool inside = at > 0 && at + 1 < Max(length, strlen(written));
 
-    /* A word that is only known by its ending, as baiting is, has too many neighbours. */
+    /* A word that is unknown, or known only by its ending as baiting is, has unknown neighbours. */
     if (real->term->text[0] == '\0')
-        return slip == SLIP_SWAPPED && inside && length >= 8;
+        return inside && (slip == SLIP_DROPPED
+                              ? length >= 10 && is_vowel(real->text[at]) && strlen(written) < length
+                              : (slip == SLIP_SWAPPED || slip == SLIP_DOUBLED) && length >= 8);
     switch (slip) {
     case SLIP_SWAPPED:
         return at > 0 && length >= 4 + (size_t) !(real->term->roles & ROLE_GENERIC);
@@ -111,16 +114,21 @@ is_skeleton(const char *letters, const char *word)
     return *letters == '\0';
 }
 
-/* Shorter ones are too often acronyms: gst is a tax, and no guest. */
-bool
-word_is_short_for(const Word *part, const Word *whole)
+Shortening
+word_shortening(const Word *part, const Word *whole)
 {
-    size_t length = strlen(part->text);
+    const char *letters = part->text;
+    size_t length = strlen(letters);
+    /* More must be missing from a word that the dictionary does not have. */
+    size_t missing = whole->term->text[0] == '\0' ? 3 : 2;
 
-    return !part->known && whole->term->text[0] != '\0' && !whole->term->unit &&
-           length >= MIN_SHORTENING_BYTES && length + 2 <= strlen(whole->text) &&
-           is_letters(part->text) &&
-           (strncmp(part->text, whole->text, length) == 0 || is_skeleton(part->text, whole->text));
+    if (part->known || whole->term->unit || length < MIN_SHORTENING_BYTES ||
+        length + missing > strlen(whole->text) || !is_letters(letters))
+        return SHORT_NOT;
+    /* Three letters are often an acronym: gst is a tax, and no guest. */
+    if (is_skeleton(letters, whole->text))
+        return length < MIN_SKELETON_BYTES ? SHORT_PERHAPS : SHORT_SURELY;
+    return strncmp(letters, whole->text, length) == 0 ? SHORT_PERHAPS : SHORT_NOT;
 }
 
 bool

@@ -22,6 +22,7 @@
 /* Fewer observations make no habit, and fewer than FIRM ones leave room for chance. */
 #define HABIT_OBSERVATIONS 3
 #define FIRM_OBSERVATIONS 30
+#define SCALE_OBSERVATIONS 8
 
 #define FREE_FORMS (FORM_CODE | FORM_WORD | FORM_TEXT)
 #define NUMERIC_FORMS (FORM_DIGITS | FORM_DECIMAL)
@@ -356,6 +357,21 @@ profile_shares_prefix(const FieldProfile *field, JValue value)
     return field && value.type == J_STRING &&
            field->statistics[STAT_FILLED] >= HABIT_OBSERVATIONS && has_one_prefix(field) &&
            field->statistics[STAT_PREFIX_HIGH] == prefix_hash(value);
+}
+
+bool
+profile_has_other_prefix(const FieldProfile *field, JValue value)
+{
+    return field && value.type == J_STRING &&
+           field->statistics[STAT_FILLED] >= HABIT_OBSERVATIONS && has_one_prefix(field) &&
+           prefix_hash(value) != 0 && !profile_shares_prefix(field, value);
+}
+
+bool
+profile_expects_places(const FieldProfile *field)
+{
+    return field && field->statistics[STAT_PLACES] >= SCALE_OBSERVATIONS &&
+           field->statistics[STAT_PLACES] > field->statistics[STAT_SEEN] / 2;
 }
 
 static Likeness

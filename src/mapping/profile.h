@@ -51,5 +51,11 @@ extern Likeness profile_likeness(const FieldProfile *field, JValue value);
 /* How many steps a number lies above (or, if negative, below) the nearest magnitude seen. */
 extern int profile_magnitude_gap(const FieldProfile *field, JValue value);
 
+/* Whether the field is firmly known to have decimal places in most of its numbers. */
+extern bool profile_expects_places(const FieldProfile *field);
+
+/* Whether every string of the field had one literal prefix, and this value has another. */
+extern bool profile_has_other_prefix(const FieldProfile *field, JValue value);
+
 /* Whether every string of the field had one literal prefix, and this value has it too. */
 extern bool profile_shares_prefix(const FieldProfile *field, JValue value);

@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "json/compare.h"
+#include "mapping/value_form.h"
 #include "mapping/walk.h"
 
 /* Where several steps share a `from`, the best kind of result wins. */
@@ -20,19 +21,19 @@ typedef struct Choice {
     bool is_tied;
 } Choice;
 
-static uint32
-kind_of(JValue value)
-{
-    return value.type == J_NUMBER ? TYPE_NUMBER : shape_type_of(value);
-}
-
 /* Deeper rules may yet mend a container, so only its type counts. */
 static bool
 fits(const Shape *shape, JValue value)
 {
     if (jvalue_is_container(value))
-        return (shape->types & kind_of(value)) != 0;
+        return (shape->types & value_kind(value)) != 0;
     return shape_accepts(shape, value);
+}
+
+static bool
+may_convert(const Step *step, JValue value, const Shape *target)
+{
+    return step->approved || !conversion_is_doubtful(step->conversion, value, target);
 }
 
 /* Applies the steps that keep the path `place` to a value that is there, or on its way there. */
@@ -46,9 +47,10 @@ convert_in_place(Walk *walk, const Place *place, const Shape *shape, Reading *re
         JValue result;
 
         if (fits_already &&
-            (step->lossless || !(conversion_input_types(step->conversion) & kind_of(value))))
+            (step->lossless || !(conversion_input_types(step->conversion) & value_kind(value))))
             continue;
-        if (conversion_apply(step->conversion, value, shape, &result) != CONVERT_DONE ||
+        if (!may_convert(step, value, shape) ||
+            conversion_apply(step->conversion, value, shape, &result) != CONVERT_DONE ||
             !fits(shape, result) || jvalue_equal(result, reading->value))
             continue;
         if (fits_already || reading->conversion)
@@ -113,7 +115,8 @@ weigh(Walk *walk, Reading *reading, bool has_rivals)
     const Shape *target = reading->target;
     JValue result;
 
-    if (step->converts && !(step->lossless && fits(target, reading->value))) {
+    if (step->converts && !(step->lossless && fits(target, reading->value)) &&
+        may_convert(step, reading->value, target)) {
         Converted converted = conversion_apply(step->conversion, reading->value, target, &result);
 
         if (converted == CONVERT_DONE && fits(target, result)) {
@@ -173,7 +176,7 @@ static bool
 may_leave_own_place(const Visit *visit, const Step *step)
 {
     JValue value = visit->value;
-    bool wrong_type = !(visit->shape->types & kind_of(value));
+    bool wrong_type = !(visit->shape->types & value_kind(value));
 
     if (!step->to || value.type == J_NULL)
         return false;

@@ -127,6 +127,8 @@ strays_judge(Healer *healer, JValue payload, Survey *survey)
         } else {
             finding->is_harmless = suspicion != STRAY_SUSPECT;
             counts.doubtful += !finding->is_harmless;
+            if (suspicion == STRAY_RIVAL && !counts.rival)
+                counts.rival = finding;
         }
         /* A null is never suspect, since it loses nothing, but it may have a field all the same. */
         finding->is_settled = finding->is_harmless && (finding->value.type != J_NULL ||
@@ -142,7 +144,7 @@ strays_name_conflict(Healer *healer, Trial *trial)
     for (int i = 0; i < trial->survey.count; i++) {
         const Finding *finding = &trial->survey.findings[i];
 
-        if (!finding_is_forbidden(finding) || finding->is_harmless)
+        if (finding != trial->rival && (!finding_is_forbidden(finding) || finding->is_harmless))
             continue;
 
         Stray stray = stray_of(finding);
@@ -150,6 +152,7 @@ strays_name_conflict(Healer *healer, Trial *trial)
             matcher_contested_field(healer_matcher(healer), jvalue_root(trial->surveyed), &stray);
 
         if (field) {
+            trial->accepted = NULL;
             trial->fault = FAULT_CONFLICT;
             trial->subject = field;
             return;

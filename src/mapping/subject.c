@@ -1,7 +1,8 @@
 /*
  * Finds the word that names the record itself, where its keys have gained or lost that word. One
  * key shows nothing: brand_name is not the name. So most fields must have changed alike, and
- * either all have, or one of them is the record's id by its literal prefix.
+ * either all keys and fields have, or one of them is the record's id by its literal prefix. Two
+ * fields are enough where the record's only id has that word already.
  */
 #include "compat.h"
 
@@ -42,6 +43,30 @@ is_proven_id(Overlay *overlay, const KeyName *bare, const Place *place, const Sl
                PECULIAR_NOT;
 }
 
+/* Whether the record has one id, and that is a `word`'s. */
+static bool
+names_only_id(Overlay *overlay, const Slot *record, const Word *word)
+{
+    bool found = false;
+    ListCell *cell;
+
+    foreach (cell, record->children) {
+        const Slot *field = lfirst(cell);
+
+        if (field->scope == field)
+            continue;
+
+        const Words *words = &matcher_name(overlay->matcher, field->key)->words;
+
+        if (strcmp(words->items[words->count - 1].text, "id") != 0)
+            continue;
+        if (words->count != 2 || strcmp(words->items[0].text, word->text) != 0)
+            return false;
+        found = true;
+    }
+    return found;
+}
+
 /* The word that a key and a field differ in, if they now settle the matter. */
 static const Word *
 vote(Overlay *overlay, KeyMap *ballots, const Place *place, const Slot *field, int field_count)
@@ -62,9 +87,15 @@ vote(Overlay *overlay, KeyMap *ballots, const Place *place, const Slot *field, i
     }
     votes->fields++;
     votes->has_id |= is_proven_id(overlay, is_added ? name : key, place, field);
+    if (votes->fields > 1 && names_only_id(overlay, field->parent, word))
+        return word;
     if (votes->fields < MIN_FIELDS_PREFIXED || votes->fields * 2 <= field_count)
         return NULL;
-    return votes->has_id || votes->fields == field_count ? word : NULL;
+
+    bool is_everywhere =
+        votes->fields == field_count && list_length(place->parent->children) == field_count;
+
+    return votes->has_id || is_everywhere ? word : NULL;
 }
 
 void

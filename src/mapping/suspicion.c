@@ -112,7 +112,7 @@ find_ground_in_names(const Inquiry *inquiry, const Label *from, const Label *to,
     const KeyName *leaf = from->segments[from->count - 1];
 
     if (names.kinship >= KIN_MEANING) {
-        *ground = names.kinship == KIN_SAME ? GROUND_SAME : GROUND_MEANING;
+        *ground = names.kinship == KIN_SAME && !names.cut ? GROUND_SAME : GROUND_MEANING;
         return true;
     }
     if (names.kinship == KIN_OPPOSED || (names.extra_roles & ROLE_RELATIVE))
@@ -356,8 +356,11 @@ is_lacking(JValue value)
 static bool
 is_conflict(const Lead *lead, JValue field, const Stray *stray)
 {
-    return lead->ground == GROUND_SAME && stray->parent_shape->closed && !lead->for_inner &&
-           !lead->from_root && !is_lacking(field) && !jvalue_equal(field, stray->value);
+    /* A key that may stay may also hold the same in another form: a user, and a list of users. */
+    return lead->ground == GROUND_SAME && !lead->for_inner && !lead->from_root &&
+           !is_lacking(field) && !jvalue_equal(field, stray->value) &&
+           (stray->parent_shape->closed ||
+            (lead->depth == 1 && value_kind(field) == value_kind(stray->value)));
 }
 
 static JValue
@@ -371,13 +374,8 @@ field_value(const Lead *lead, JValue payload, const Stray *stray)
 }
 
 static bool
-is_suspicious(const Lead *lead, JValue payload, const Stray *stray)
+may_fill(const Lead *lead, JValue value)
 {
-    JValue field = field_value(lead, payload, stray);
-    JValue value = stray->value;
-
-    if (!is_lacking(field))
-        return is_conflict(lead, field, stray);
     if (lead->for_inner || lead->ground >= GROUND_MEANING)
         return true;
     if (lead->ground == GROUND_RELATED)
@@ -436,19 +434,25 @@ stray_judge(Matcher *matcher, JValue payload, const Stray *stray)
     const Dossier *dossier = find_dossier(matcher, payload, stray);
     bool forbidden = stray->parent_shape->closed;
     bool suspect = false;
+    bool conflicts = false;
 
     if (dossier->is_instruction)
         return STRAY_INSTRUCTION;
     /* A null loses nothing, wherever it belongs. */
     if (stray->value.type == J_NULL)
         return STRAY_UNRELATED;
-    for (int i = 0; i < dossier->lead_count && !suspect; i++)
-        suspect = is_suspicious(&dossier->leads[i], payload, stray);
-    suspect = suspect || (forbidden && fits_lacking_neighbor(stray));
+    for (int i = 0; i < dossier->lead_count && !suspect; i++) {
+        const Lead *lead = &dossier->leads[i];
+        JValue field = field_value(lead, payload, stray);
+
+        suspect = is_lacking(field) && may_fill(lead, stray->value);
+        conflicts |= is_conflict(lead, field, stray);
+    }
+    suspect = suspect || (forbidden && (conflicts || fits_lacking_neighbor(stray)));
     /* Text in a key that may stay, and that nothing is made of, is nobody's instruction. */
     if ((suspect || forbidden) && holds_instruction(stray->value, 0))
         return STRAY_INSTRUCTION;
-    return suspect ? STRAY_SUSPECT : STRAY_UNRELATED;
+    return suspect ? STRAY_SUSPECT : conflicts ? STRAY_RIVAL : STRAY_UNRELATED;
 }
 
 char *

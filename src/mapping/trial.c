@@ -84,6 +84,7 @@ trial_run(Healer *healer, RuleSet *set, Arrived arrived, Trial *trial)
 
     trial->survey = found;
     trial->surveyed = payload;
+    trial->rival = strays.rival;
     trial->is_doubted = strays.doubtful > 0;
     if (strays.instruction) {
         fail(trial, FAULT_INSTRUCTION, strays.instruction);

@@ -40,6 +40,7 @@ typedef struct Trial {
     /* For a trial that is accepted: what came out, forbidden keys set aside. Otherwise NULL. */
     const Jsonb *accepted;
     const Jsonb *surveyed; /* what a diagnosis must look at */
+    const Finding *rival;  /* as in StrayCounts */
     bool is_doubted;
     Fault fault;
     const char *subject;
@@ -66,6 +67,7 @@ typedef struct StrayCounts {
     int blocking; /* forbidden, and not to be set aside */
     int doubtful; /* allowed, but may be an absent field */
     int to_set_aside;
+    const Finding *rival;    /* an allowed key with a filled field's words and another value */
     const char *instruction; /* the path of an object with a key that reads as one */
 } StrayCounts;
 
@@ -73,7 +75,7 @@ typedef struct StrayCounts {
 extern StrayCounts strays_judge(Healer *healer, JValue payload, Survey *survey);
 /* Adds the rules that the survey's forbidden keys are reported under. */
 extern void strays_report(Healer *healer, const Survey *survey, Application *application);
-/* Where a forbidden key is a filled field's other name and has another value, sets that fault. */
+/* Where a stray is a filled field's other name and has another value, fails the trial so. */
 extern void strays_name_conflict(Healer *healer, Trial *trial);
 /* The stray key's spot, or PARENT/(any) for a key that is data or one name too many. */
 extern Spot *stray_shown_as(Healer *healer, Spot *spot);

@@ -1,7 +1,7 @@
 /* What a value looks like, apart from what it is. */
 #pragma once
 
-#include "json/value.h"
+#include "schema/shape.h"
 
 typedef enum Form {
     FORM_EMPTY = 1 << 0,
@@ -22,6 +22,13 @@ typedef enum Form {
 /* Numbers are counted in steps of half a power of ten. */
 #define MAGNITUDE_STEPS 62
 #define MAGNITUDE_OF_ONE 16
+
+/* Its TypeBits, with whole and other numbers as one kind. */
+static inline uint32
+value_kind(JValue value)
+{
+    return value.type == J_NUMBER ? TYPE_NUMBER : shape_type_of(value);
+}
 
 extern Form string_form(JValue string);
 

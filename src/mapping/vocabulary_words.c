@@ -158,7 +158,7 @@ const char vocabulary_plain_words[] =
     "postal poster posting posture pot potential potion pouch poverty powder practice prayer "
     "precede precinct precious precise predicate predication predict prediction prefect prefer "
     "preferred prefix pregnancy premier premise prepaid preparation prepare preposition "
-    "prescriber presence present presentation presenter preserve preset president press prevent "
+    "prescriber presence present presentation presenter preserve preset president prevent "
     "prevention preview pride priest prime prince principle print printer prison privacy "
     "privilege prize probation probe problem proceed procession processor procurement produce "
     "producer production productivity profession professional professor projection projector "
@@ -272,4 +272,8 @@ const char vocabulary_plain_words[] =
     "within witness wizard wolf wonder wood wool word workbook workday workflow workforce working "
     "workload workout workplace worksheet workshop workspace workstation world worm worry worse "
     "worship worst worth wound wrap wreck wrench wring wrist writer writing written wrong yacht "
-    "yarn yeast yellow yesterday yield young youth zeal zero zinc zone zoning zoo zoom;";
+    "yarn yeast yellow yesterday yield young youth zeal zero zinc zone zoning zoo zoom "
+    "bother conviction favor franc indict insult rake relive sing startle tack there underlie "
+    /* Prefixes that stand alone in names, and are short for nothing */
+    "aero agri bio contra counter eco geo hydro hyper infra inter intra mega mini mono para poly "
+    "pre pro retro tele ultra;";
