@@ -179,6 +179,17 @@ def test_a_refusal_is_not_retried_and_the_url_stays_secret(shop, slack):
             outsider.execute(statement)
 
 
+@pytest.mark.parametrize(
+    "status, word",
+    [(400, "invalid_payload"), (403, "action_prohibited"), (410, "channel_is_archived")],
+)
+def test_status_names_slack_s_refusal(shop, slack, status, word):
+    slack.replies.append((status, word, {}))
+    load(shop, hopeless())
+    assert delivered(shop) == ["failed"]
+    assert f"HTTP {status}, {word}" in problems(shop)
+
+
 def test_the_webhook_changes_by_reload(new_cluster, slack):
     cluster = new_cluster({"selfheal.slack_webhook_file": "no-such-file"})
     db = orders.create(Database.create(cluster))

@@ -66,6 +66,7 @@ ToolCall = tuple[str, Any]
 
 def _chat(text: str | None, calls: list[ToolCall], stop: str | None) -> Any:
     message: dict[str, Any] = {"role": "assistant", "content": text, "refusal": None}
+    message |= dict.fromkeys(["reasoning", "reasoning_content"], "{not the answer}")
     if stop == "refusal":
         message, stop = message | {"content": None, "refusal": text}, "stop"
     if calls:
@@ -102,6 +103,7 @@ def _anthropic(text: str | None, calls: list[ToolCall], stop: str | None) -> Any
         {"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}
         for name, arguments in calls
     ]
+    refusal = {"type": "refusal", "category": "reasoning_extraction", "explanation": None}
     return {
         "id": "msg_1",
         "type": "message",
@@ -109,6 +111,7 @@ def _anthropic(text: str | None, calls: list[ToolCall], stop: str | None) -> Any
         "model": "mock-model",
         "content": blocks,
         "stop_reason": stop or ("tool_use" if calls else "end_turn"),
+        "stop_details": refusal if stop == "refusal" else None,
         "stop_sequence": None,
         "usage": {
             "input_tokens": INPUT_TOKENS - 300,
