@@ -308,3 +308,19 @@ CALL heal_wait('release_pinned');
 SELECT heal_attach('pinned', 'doc', 'release_pinned@2', on_conflict => 'update');
 CALL heal_wait('release_pinned');
 SELECT k, doc FROM pinned ORDER BY k;
+
+-- Equal keys may be spelled differently.
+CREATE TABLE spelled (k numeric PRIMARY KEY, doc jsonb);
+SELECT attach('spelled');
+INSERT INTO spelled VALUES (1, '{"x1": "first"}'), (1.0, '{"x1": "second"}'), (1.00, '{"x1": "third"}');
+CALL teach('spelled');
+SELECT * FROM spelled;
+
+-- A row that was given a held row's number is not a later version of it.
+CREATE TABLE renumbered (k int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, doc jsonb);
+SELECT attach('renumbered');
+INSERT INTO renumbered (doc) VALUES ('{"name": "one"}'), ('{"x1": "two"}');
+SELECT setval('renumbered_k_seq', max(k)) FROM renumbered;
+INSERT INTO renumbered (doc) VALUES ('{"name": "three"}');
+CALL teach('renumbered');
+SELECT * FROM fates('renumbered');

@@ -116,8 +116,13 @@ SELECT map('undo_f', '/x2', '/x1') AS wrong \gset
 CALL heal_wait('undo_f');
 SELECT count(*) FROM heal_revoke(:wrong);
 SELECT map('undo_f', '/x1', '/x2') > 0;
+INSERT INTO f VALUES ('{"x3": 2}');
 SELECT status, new FROM heal_redo(:wrong);
 SELECT * FROM f;
+-- Nor does the redone row, under its new key, pass for later than a row that was held after it.
+SELECT heal_add_alias('undo_f', '/x3', '/net') > 0;
+CALL heal_wait('undo_f');
+SELECT note FROM selfheal.held WHERE schema_id = 'undo_f';
 
 -- A later record's right payload may equal an earlier one's wrong payload, and stays.
 SELECT register('undo_g');

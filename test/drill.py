@@ -5,6 +5,7 @@
 
 import argparse
 import contextlib
+import logging
 import os
 import signal
 import threading
@@ -323,6 +324,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--payloads", type=int, default=1_000_000)
     payloads = parser.parse_args().payloads
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # It warns of each COPY that a crash ends.
     with Installation() as installation, Cluster(installation) as cluster:
         for line in run(cluster, payloads):
             print(line, flush=True)

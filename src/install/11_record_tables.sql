@@ -39,6 +39,7 @@ CREATE TABLE selfheal.record_group (
     last_record    bigint,
     resume_at      bigint,               -- records before this one have been tried at
     resume_revision bigint,              -- this revision, and the others not yet
+    removed_rows   integer,              -- at least so many of its records have left it
     healed         boolean NOT NULL DEFAULT false, -- they pass, and wait for something else
     was_requested  boolean NOT NULL DEFAULT false, -- heal_release() lifted on_request
     conflict_choice text,                -- its on_conflict, for one try

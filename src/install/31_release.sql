@@ -108,7 +108,7 @@ $$;
 COMMENT ON FUNCTION selfheal.due_groups IS 'The groups that have the next due records of one lane.';
 
 CREATE FUNCTION selfheal.advance_groups(emptied bigint[], finished bigint[], begun bigint[],
-    revision bigint, next_record bigint)
+    removed_from_begun bigint[], revision bigint, next_record bigint)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     UPDATE selfheal.record_group AS g SET tried_revision = NULL, symptoms = NULL
@@ -118,7 +118,9 @@ BEGIN
     UPDATE selfheal.record_group AS g
     SET tried_revision = revision, resume_at = NULL, conflict_choice = NULL, release_as = NULL
     WHERE g.id = ANY (finished) AND g.tried_revision <> revision AND revision <> 0;
-    UPDATE selfheal.record_group AS g SET resume_revision = revision, resume_at = next_record
+    UPDATE selfheal.record_group AS g
+    SET resume_revision = revision, resume_at = next_record,
+        removed_rows = removed_from_begun[array_position(begun, g.id)]
     WHERE g.id = ANY (begun);
 END
 $$;

@@ -76,7 +76,7 @@ BEGIN
         FROM gone AS e JOIN moves AS m USING (group_id)
     )
     SELECT array_agg(m.group_id) INTO shrunk FROM moves AS m;
-    PERFORM selfheal.advance_groups('{}', shrunk, '{}', 0, 0);
+    PERFORM selfheal.advance_groups('{}', shrunk, '{}', '{}', 0, 0);
     -- The review's count of rows may have changed.
     UPDATE selfheal.drift AS d SET decided_revision = 0
     WHERE d.drift_id IN (SELECT g.drift_id FROM selfheal.record_group AS g WHERE g.id = ANY (shrunk));

@@ -190,8 +190,7 @@ find_matches(const Run *run, const RowReader *reader, Work *work)
 
     row_set_free(keys);
     for (int i = 0; i < count; i++)
-        placements[i] =
-            (Placement){.xid = matches[i].xmin, .key_hash = work[matches[i].tag].key_hash};
+        placements[i] = (Placement){.xid = matches[i].xmin, .key_hash = matches[i].key_hash};
     placements_find(placements, count);
     for (int i = 0; i < count; i++) {
         Work *one = &work[matches[i].tag];
@@ -210,10 +209,18 @@ table_has_payload(const Work *work)
     return work->match.payload_hash == work->payload_hash;
 }
 
+/* A generated key is no part of the content, since a redo changes it unseen. */
+static Placement
+placement_of(const RowReader *reader, int64 key_hash, int64 payload_hash)
+{
+    return (Placement){.key_hash = key_hash,
+                       .content_hash = payload_hash ^ (reader->key_is_generated ? 0 : key_hash)};
+}
+
 /* An update of another column, or a restore, makes an earlier record's row look like a later one.
  */
 static void
-doubt_rewritten_rows(const Run *run, Work *work)
+doubt_rewritten_rows(const Run *run, const RowReader *reader, Work *work)
 {
     Placement *placements = palloc(sizeof(Placement) * run->count);
     Work **doubted = palloc(sizeof(Work *) * run->count);
@@ -225,8 +232,7 @@ doubt_rewritten_rows(const Run *run, Work *work)
             table_has_payload(one))
             continue;
         arrived = Min(arrived, one->parcel->from->logged_at);
-        placements[count] =
-            (Placement){.key_hash = one->key_hash, .payload_hash = one->match.payload_hash};
+        placements[count] = placement_of(reader, one->match.key_hash, one->match.payload_hash);
         doubted[count++] = one;
     }
     placements_find_rewritten(placements, count, arrived);
@@ -242,11 +248,20 @@ blocked(Parcel *parcel, const char *note)
     return FATE_BLOCKED;
 }
 
+/* Numbering may start again at a TRUNCATE, and a setval() does not see the numbers that are held.
+ */
 static bool
-key_is_numbered(const Target *target)
+key_may_be_reissued(const Target *target, const Parcel *parcel)
 {
-    return target->attachment->key_count == 1 &&
-           column_is_numbered(target->table, target->attachment->key[0]);
+    AttrNumber column = target->attachment->key[0];
+
+    if (target->attachment->key_count != 1)
+        return false;
+    if (parcel->from->was_requested)
+        return column_is_numbered(target->table, column);
+    return TupleDescAttr(RelationGetDescr(target->table), column - 1)->attidentity ==
+               ATTRIBUTE_IDENTITY_ALWAYS &&
+           parcel->row->prior_hash == 0;
 }
 
 static Fate
@@ -258,9 +273,8 @@ fate_over_match(const Run *run, const Work *work)
 
     if (work->standing >= STANDING_UNSURE && table_has_payload(work))
         return FATE_SUPERSEDED;
-    /* After a TRUNCATE, numbering may have started again, and equal numbers prove nothing. */
-    if (work->standing == STANDING_LATER && parcel->from->was_requested &&
-        strcmp(policy, "skip") != 0 && key_is_numbered(run->target))
+    if (work->standing == STANDING_LATER && strcmp(policy, "skip") != 0 &&
+        key_may_be_reissued(run->target, parcel))
         return blocked(parcel, "a sequence has given its key to another row");
     if (work->standing == STANDING_LATER)
         return FATE_SUPERSEDED;
@@ -328,10 +342,12 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
             row_set_add(updates, work[i].row, changed_and_key, work[i].match.xmin);
         else
             row_set_add(inserts, work[i].row, reader->insert_columns, 0);
-        if (work[i].parcel->key != NULL)
-            placed[keyed++] = (Placement){.key_hash = work[i].key_hash,
-                                          .payload_hash = work[i].payload_hash,
-                                          .record_id = work[i].parcel->record_id};
+        if (work[i].parcel->key != NULL) {
+            placed[keyed] = placement_of(
+                reader, work[i].match_count > 0 ? work[i].match.key_hash : work[i].key_hash,
+                work[i].payload_hash);
+            placed[keyed++].record_id = work[i].parcel->record_id;
+        }
         /* The new payload may generate another key. */
         if (is_redo && reader->key_is_generated)
             work[i].parcel->key = NULL;
@@ -375,7 +391,7 @@ write_run(void *arg)
         drop_earlier_twins(run, work);
         if (!run->expects_no_match) {
             find_matches(run, reader, work);
-            doubt_rewritten_rows(run, work);
+            doubt_rewritten_rows(run, reader, work);
         }
         for (int i = 0; i < run->count; i++)
             if (work[i].match_count > 0)

@@ -234,10 +234,50 @@ become_owner(const Target *target)
     return previous;
 }
 
+static char *
+key_columns(const Target *target)
+{
+    StringInfo key = makeStringInfo();
+
+    for (int i = 0; i < target->attachment->key_count; i++)
+        appendStringInfo(key, "%st.%s", i > 0 ? ", " : "",
+                         column_name(target, target->attachment->key[i]));
+    return key->data;
+}
+
+enum MatchColumn {
+    MATCH_TAG,
+    MATCH_XMIN,
+    MATCH_PAYLOAD,
+    MATCH_KEY
+};
+
+/* The slot is shaped like the table's rows. */
+static Match
+read_match(const Target *target, HeapTuple found, TupleTableSlot *row)
+{
+    const Attachment *attachment = target->attachment;
+    Datum values[MATCH_KEY + INDEX_MAX_KEYS];
+    bool nulls[MATCH_KEY + INDEX_MAX_KEYS];
+
+    heap_deform_tuple(found, SPI_tuptable->tupdesc, values, nulls);
+    for (int i = 0; i < attachment->key_count; i++) {
+        row->tts_values[attachment->key[i] - 1] = values[MATCH_KEY + i];
+        row->tts_isnull[attachment->key[i] - 1] = nulls[MATCH_KEY + i];
+    }
+
+    const ArrayType *key = key_probe_stored_text(target->probe, row);
+
+    return (Match){DatumGetUInt32(values[MATCH_TAG]), DatumGetTransactionId(values[MATCH_XMIN]),
+                   key ? key_text_hash(key) : 0,
+                   stored_payload_hash(attachment, values[MATCH_PAYLOAD], nulls[MATCH_PAYLOAD])};
+}
+
 Match *
 target_find(const Target *target, RowSet *keys, int *count)
 {
     MemoryContext caller = CurrentMemoryContext;
+    TupleTableSlot *row = ExecStoreAllNullTuple(MakeTupleTableSlot(keys->columns, &TTSOpsVirtual));
     RoleSwitch previous = become_owner(target);
 
     /* With an index, a scan of the whole table for each batch would be the planner's mistake. */
@@ -245,22 +285,17 @@ target_find(const Target *target, RowSet *keys, int *count)
         role_set("enable_seqscan", "off");
     role_set("enable_mergejoin", "off");
     run_statement(target,
-                  psprintf("SELECT held.tag, t.xmin, t.%s FROM held JOIN %s ON %s",
-                           column_name(target, target->attachment->target), own_rows(target),
-                           keys_are_equal(target)),
+                  psprintf("SELECT held.tag, t.xmin, t.%s, %s FROM held JOIN %s ON %s",
+                           column_name(target, target->attachment->target), key_columns(target),
+                           own_rows(target), keys_are_equal(target)),
                   keys);
     *count = (int) SPI_processed;
 
     Match *matches = MemoryContextAlloc(caller, sizeof(Match) * *count);
 
     for (int i = 0; i < *count; i++) {
-        Datum values[3];
-        bool nulls[3];
-
         CHECK_FOR_INTERRUPTS();
-        heap_deform_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, values, nulls);
-        matches[i] = (Match){DatumGetUInt32(values[0]), DatumGetTransactionId(values[1]),
-                             stored_payload_hash(target->attachment, values[2], nulls[2])};
+        matches[i] = read_match(target, SPI_tuptable->vals[i], row);
     }
     SPI_finish();
     role_leave(previous);
@@ -270,19 +305,14 @@ target_find(const Target *target, RowSet *keys, int *count)
 bool
 target_has_doubled_key(const Target *target)
 {
-    StringInfo key = makeStringInfo();
-
-    for (int i = 0; i < target->attachment->key_count; i++)
-        appendStringInfo(key, "%st.%s", i > 0 ? ", " : "",
-                         column_name(target, target->attachment->key[i]));
-
+    const char *key = key_columns(target);
     RoleSwitch previous = become_owner(target);
 
     role_set("search_path", "pg_catalog, pg_temp");
     run_statement(target,
                   psprintf("SELECT FROM %s WHERE ROW(%s) IS NOT NULL GROUP BY %s "
                            "HAVING count(*) > 1 AND bool_or(t.xmin = '%u') LIMIT 1",
-                           own_rows(target), key->data, key->data, GetCurrentTransactionId()),
+                           own_rows(target), key, key, GetCurrentTransactionId()),
                   NULL);
 
     bool found = SPI_processed > 0;

@@ -41,6 +41,7 @@ extern void row_set_free(RowSet *set);
 typedef struct Match {
     uint32 tag;
     TransactionId xmin;
+    int64 key_hash; /* of the row's own spelling: 1.0 for 1.00, or another case in a citext */
     int64 payload_hash;
 } Match;
 

@@ -103,7 +103,7 @@ provenance_from_row(SqlRows rows, int row)
 #define GROUP_COLUMNS                                                                              \
     PROVENANCE_COLUMNS ", g.id, " SCHEMA_REF_COLUMN                                                \
                        ", g.symptoms, g.healed, g.conflict_choice, g.last_record, g.on_request, "  \
-                       "g.row_count::bigint, g.release_as"
+                       "g.row_count::bigint, g.release_as, g.removed_rows::bigint"
 
 static HeldBatch *
 batch_of_groups(SqlRows rows)
@@ -125,7 +125,8 @@ batch_of_groups(SqlRows rows)
                                        .last_record = sql_int(rows, i, first + 5),
                                        .row_count = sql_int(rows, i, first + 7),
                                        .release_as = sql_text(rows, i, first + 8),
-                                       .next_record = sql_int(rows, i, first + 9)};
+                                       .removed = sql_int(rows, i, first + 9),
+                                       .next_record = sql_int(rows, i, first + 10)};
         batch->groups[i].provenance.on_request = sql_bool(rows, i, first + 6);
     }
     return batch;
@@ -334,6 +335,7 @@ held_batch_close(HeldBatch *batch, int tried_count)
     IdList emptied = {0, palloc(size)};
     IdList finished = {0, palloc(size)};
     IdList begun = {0, palloc(size)};
+    int64 *removed_from_begun = palloc(size);
 
     table_close(batch->table, NoLock);
     for (int i = 0; i < batch->group_count; i++) {
@@ -342,12 +344,16 @@ held_batch_close(HeldBatch *batch, int tried_count)
                            : batch->revision == 0 || end > group->last_record ? &finished
                                                                               : &begun;
 
-        if (end > group->next_record)
-            progress->ids[progress->count++] = group->id;
+        if (end <= group->next_record)
+            continue;
+        if (progress == &begun)
+            removed_from_begun[begun.count] = group->removed;
+        progress->ids[progress->count++] = group->id;
     }
-    sql_run("SELECT selfheal.advance_groups($1, $2, $3, $4, $5)",
+    sql_run("SELECT selfheal.advance_groups($1, $2, $3, $4, $5, $6)",
             arg_ints(emptied.ids, emptied.count), arg_ints(finished.ids, finished.count),
-            arg_ints(begun.ids, begun.count), arg_int(batch->revision), arg_int(end));
+            arg_ints(begun.ids, begun.count), arg_ints(removed_from_begun, begun.count),
+            arg_int(batch->revision), arg_int(end));
 }
 
 void

@@ -23,7 +23,7 @@ typedef struct HeldGroup {
     int64 next_record; /* the first that is not yet tried at this revision */
     int64 last_record;
     int64 row_count; /* when it was written */
-    int removed;     /* by this batch */
+    int64 removed; /* at least; counted, as looking for what is left would read all that is gone */
     /* For the caller: the last signature whose symptoms it compared with the group's. */
     bool has_compared;
     uint64 compared_signature;

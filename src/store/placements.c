@@ -17,12 +17,6 @@ typedef struct Content {
     int64 last_record;
 } Content;
 
-static int64
-content_hash(const Placement *placement)
-{
-    return placement->key_hash ^ placement->payload_hash;
-}
-
 void
 placements_add(const Placement *placed, int count, int64 revision)
 {
@@ -39,7 +33,7 @@ placements_add(const Placement *placed, int count, int64 revision)
 
     for (int i = 0; i < count; i++) {
         keys[i] = placed[i].key_hash;
-        contents[i] = content_hash(&placed[i]);
+        contents[i] = placed[i].content_hash;
         records[i] = placed[i].record_id;
     }
     append_row("placement", columns,
@@ -109,7 +103,7 @@ placements_find_rewritten(Placement *wanted, int count, TimestampTz arrived)
     Content **found = palloc(sizeof(Content *) * count);
 
     for (int i = 0; i < count; i++) {
-        found[i] = hash_search(contents, &(int64){content_hash(&wanted[i])}, HASH_ENTER, NULL);
+        found[i] = hash_search(contents, &wanted[i].content_hash, HASH_ENTER, NULL);
         found[i]->last_record = 0;
     }
     sql_each(note_contents, contents,

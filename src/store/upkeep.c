@@ -60,10 +60,14 @@ own_rows_are_held(const char *schema_id)
                .count > 0;
 }
 
+/* After a release, the test of the groups saves a scan of all that it deleted. */
 int64
 count_held(const char *schema_id)
 {
     return sql_int(
-        sql_run("SELECT count(*) FROM selfheal.held WHERE schema_id = $1", arg_text(schema_id)), 0,
-        0);
+        sql_run("SELECT count(*) FROM selfheal.held WHERE schema_id = $1 AND EXISTS (SELECT "
+                "FROM selfheal.record_group WHERE schema_id = $1 AND tried_revision IS NOT NULL "
+                "AND symptoms IS NOT NULL)",
+                arg_text(schema_id)),
+        0, 0);
 }

@@ -15,6 +15,8 @@ def release(bench: Bench) -> None:
     rows = bench.rows * HELD_ROWS_PER_ROW
     figures = million_held.measure(bench.db, rows)
     ours, plain = figures.release_seconds / rows, figures.plain_seconds / rows
+    if bench.options.cpu:
+        ours, plain = figures.release_cpu_seconds / rows, figures.plain_cpu_seconds / rows
     name = f"Release of {rows:,} rows, in {figures.peak_worker_bytes / 1e6:.0f} MB"
     bench.report(name, ours, "`INSERT … SELECT`", plain, at_most(3))
 
