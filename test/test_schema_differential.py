@@ -117,7 +117,8 @@ class SchemaMaker:
             return self.schema(depth, inside, refer)
 
         def variant():
-            tag = {"kind": {"enum": rng.sample([*STRINGS[:3], 1, None], rng.randint(1, 2))}}
+            listed = {"enum": rng.sample([*STRINGS[:3], 1, -1, 10000, None], rng.randint(1, 2))}
+            tag = {"kind": listed if rng.random() < 0.75 else {"not": listed}}
             return {
                 "properties": {key: child() for key in self.keys(0)[:1]} | tag,
                 "required": rng.choice([["kind"], ["a"], ["kind", "b"]]),

@@ -88,12 +88,14 @@ def test_official_suite(db, shared, draft):
     register_remotes(db, suite, draft)
 
     required = [failures_in(db, path, draft) for path in sorted(folder.glob("*.json"))]
-    assert sum(count for count, _ in required) > 600
+    required_count = sum(count for count, _ in required)
+    assert required_count > 600
     assert [name for _, failures in required for name in failures] == []
 
     optional = [failures_in(db, path, draft) for path in sorted(folder.glob("optional/**/*.json"))]
     total = sum(count for count, _ in optional)
     failed = [name for _, failures in optional for name in failures]
+    print(f"{draft}: all {required_count} required cases pass")
     print(f"{draft}: {total - len(failed)} of {total} optional cases pass", *failed, sep="\n  ")
     exact = {"date", "time", "date-time", "duration", "email", "uuid", "ipv4", "ipv6", "uri"}
     assert [name for name in failed if name.split(":")[0] in exact] == []

@@ -474,6 +474,7 @@ node_like(Schema *schema, const SchemaNode *other, List *all_of, List *choices)
 Schema *
 schema_create(const Jsonb *document, const char *name, SchemaFinder find, void *arg, bool checking)
 {
+    static uint64 last_serial;
     Schema *schema = palloc0(sizeof(Schema));
     JType type = jvalue_root(document).type;
 
@@ -481,6 +482,7 @@ schema_create(const Jsonb *document, const char *name, SchemaFinder find, void *
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("invalid schema: it must be an object, true or false"),
                 errhint("The payload comes first, then the schema."), errhidevalues());
+    schema->serial = ++last_serial;
     schema->context = CurrentMemoryContext;
     schema->find = find;
     schema->find_arg = arg;

@@ -3,6 +3,7 @@
 
 #include "miscadmin.h"
 #include "schema/dispatch.h"
+#include "schema/validate.h"
 
 /* How many of an object's enumerated keys are considered as its discriminator. */
 #define MAX_TAGS 16
@@ -387,6 +388,7 @@ shortlists_create(const List *branches, const List *listers)
     lists->by_string = name_table_create((int) strings);
     lists->by_digits = name_table_create((int) (values - strings));
     lists->listing = (List **) palloc0(values * sizeof(List *));
+    lists->narrowed = (List **) palloc0(values * sizeof(List *));
     forboth (branch, branches, own, listers) {
         const List *nodes = too_many ? NIL : lfirst(own);
 
@@ -399,13 +401,15 @@ shortlists_create(const List *branches, const List *listers)
     return lists;
 }
 
-static pg_attribute_always_inline void
+/* Returns the index of the value's name, or -1. */
+static pg_attribute_always_inline int
 take_shortlist(Candidates *candidates, Shortlists *lists, JValue value)
 {
     int index = name_table_find(table_for(lists, value), name_of_listed(value));
 
     candidates->branches = index >= 0 ? lists->listing[index] : NIL;
     candidates->later_branches = lists->open;
+    return index;
 }
 
 void
@@ -480,6 +484,47 @@ bits_of_keys(JValue object)
     return keys;
 }
 
+static bool
+may_allow_member(Schema *schema, SchemaNode *branch, JValue key, JValue value)
+{
+    List *parts = node_parts(schema, branch);
+    bool allowed = true;
+    ListCell *cell;
+
+    foreach (cell, parts) {
+        const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
+        const Property *property = rules != NULL ? object_property(rules, key) : NULL;
+
+        if (property != NULL && property->node != NULL)
+            allowed &= node_accepts(schema, property->node, value);
+    }
+    list_free(parts);
+    return allowed;
+}
+
+/* A branch for all other tags lists none, but refuses those of its siblings. */
+static pg_noinline void
+narrow_shortlist(Schema *schema, const Choice *choice, int index, JValue tag)
+{
+    const Dispatch *dispatch = choice->dispatch;
+    Shortlists *lists = dispatch->by_tag;
+    List *kept = list_copy(lists->listing[index]);
+    ListCell *cell;
+
+    foreach (cell, lists->open)
+        if (may_allow_member(schema, list_nth(choice->branches, lfirst_int(cell)),
+                             dispatch->discriminator, tag))
+            kept = lappend_int(kept, lfirst_int(cell));
+    if (schema->run.patterns.limit == NULL) {
+        MemoryContext caller = MemoryContextSwitchTo(schema->context);
+
+        lists->narrowed[index] = list_copy(kept);
+        schema->shortcut_size += list_length(kept);
+        MemoryContextSwitchTo(caller);
+    }
+    list_free(kept);
+}
+
 void
 candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JValue object)
 {
@@ -492,7 +537,17 @@ candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JV
     if (dispatch->discriminator.type == J_STRING)
         candidates->tag = jvalue_member(object, dispatch->discriminator);
     if (candidates->tag.type != J_ABSENT) {
-        take_shortlist(candidates, dispatch->by_tag, candidates->tag);
+        Shortlists *lists = dispatch->by_tag;
+        int index = take_shortlist(candidates, lists, candidates->tag);
+
+        if (lists->open != NIL && index >= 0 && candidates->tag.type == J_STRING) {
+            if (unlikely(lists->narrowed[index] == NULL) && has_room_for_shortcuts(schema, 1))
+                narrow_shortlist(schema, choice, index, candidates->tag);
+            if (lists->narrowed[index] != NIL) {
+                candidates->branches = lists->narrowed[index];
+                candidates->later_branches = NIL;
+            }
+        }
         if (list_length(candidates->branches) + list_length(candidates->later_branches) <= 1)
             return;
     }

@@ -15,6 +15,7 @@ typedef struct Shortlists {
     NameTable by_string;
     NameTable by_digits; /* for numbers; all the other values share the empty name */
     List **listing;      /* for each name, the branches that list it */
+    List **narrowed;     /* for a discriminator: by name, all the branches that may allow it */
     List *open;          /* those that list no values */
 } Shortlists;
 

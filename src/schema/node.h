@@ -145,7 +145,7 @@ typedef struct Run {
 
 struct Schema {
     Run run;
-    struct KnownString *known_strings;
+    uint64 serial; /* from 1; no two schemas of one backend share it */
     SchemaNode *root;
     SchemaNode *anything;
     SchemaNode *nothing;

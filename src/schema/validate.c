@@ -19,16 +19,19 @@
 #define FIRST_KEY_BIT 4
 #define ALL_KEYS_NAMED (ALL_BITS << FIRST_KEY_BIT)
 
-#define KNOWN_STRINGS 256
+#define KNOWN_STRINGS 4096
 #define KNOWN_STRING_BYTES 32
 
 typedef struct KnownString {
-    const SchemaNode *node;
-    NameEnds ends;
-    uint32 length;
+    uint64 schema_serial; /* not an address, which a later schema may get */
+    uint32 node_serial;
+    uint8 length;
     bool passed;
+    NameEnds ends;
     char text[KNOWN_STRING_BYTES];
 } KnownString;
+
+static KnownString known_strings[KNOWN_STRINGS];
 
 static pg_attribute_always_inline Outcome
 evaluate(Schema *schema, SchemaNode *node, JValue value)
@@ -372,22 +375,19 @@ evaluate_word(Schema *schema, SchemaNode *node, JValue string)
 {
     if (string.length > KNOWN_STRING_BYTES)
         return evaluate_overlapping(schema, node, string);
-    if (unlikely(schema->known_strings == NULL))
-        schema->known_strings =
-            MemoryContextAllocZero(schema->context, KNOWN_STRINGS * sizeof(KnownString));
 
     NameEnds ends = name_ends(string);
     KnownString *known =
-        &schema->known_strings[(name_hash(string, ends) + node->serial) % KNOWN_STRINGS];
+        &known_strings[(name_hash(string, ends) + node->serial + schema->serial) % KNOWN_STRINGS];
 
-    if (known->node == node &&
+    if (known->schema_serial == schema->serial && known->node_serial == node->serial &&
         names_equal(jvalue_string(known->text, known->length), known->ends, string, ends))
         return known->passed;
 
     bool passed = evaluate_overlapping(schema, node, string) != FAILED;
 
     if (schema->run.patterns.limit == NULL) {
-        *known = (KnownString){node, ends, string.length, passed, {0}};
+        *known = (KnownString){schema->serial, node->serial, string.length, passed, ends, {0}};
         memcpy(known->text, string.data, string.length);
     }
     return passed;
