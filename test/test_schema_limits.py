@@ -203,6 +203,27 @@ def test_long_strings_match_or_reach_the_limit(quick):
         matches(quick, "a" * 1000000 + "!", {"pattern": "(?=a*b|a*c)a"})
 
 
+LONG = "to_jsonb(repeat('a', 30 << 20))"
+SLOW = {
+    "allOf": (LONG, {"allOf": [{"format": "uri-reference"}] * 50000}),
+    "anyOf": (LONG, {"anyOf": [{"maxLength": 1}] * 50000}),
+    "key patterns": (
+        "jsonb_build_object(repeat('a', 30 << 20), 1)",
+        {"patternProperties": {f"^a+{i}": True for i in range(10000)}},
+    ),
+}
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize(("payload", "schema"), SLOW.values(), ids=SLOW)
+def test_many_subschemas_over_one_long_string_can_be_cancelled(db, payload, schema):
+    """Each would take many minutes."""
+    db.execute("SELECT heal_register('slow', %s)", [schema])
+    db.execute("SET statement_timeout = '1s'")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        db.execute(f"SELECT heal_validate({payload}, 'slow')")
+
+
 def test_a_cancelled_compilation_leaves_the_schema_usable(db):
     branches = [
         {

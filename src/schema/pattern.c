@@ -199,6 +199,7 @@ matches_on_engine(Pattern *pattern, JValue text, PatternBudget *budget)
 bool
 pattern_matches(Pattern *pattern, JValue text, PatternBudget *budget)
 {
+    CHECK_FOR_INTERRUPTS();
     if (pattern->simple != NULL)
         return simple_pattern_matches(pattern->simple, text);
     return matches_on_engine(pattern, text, budget);

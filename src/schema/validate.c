@@ -45,6 +45,7 @@ evaluate(Schema *schema, SchemaNode *node, JValue value)
 bool
 node_accepts(Schema *schema, SchemaNode *node, JValue value)
 {
+    CHECK_FOR_INTERRUPTS();
     schema->run.allowance -= value.length;
     return evaluate(schema, node, value) != FAILED;
 }
@@ -186,10 +187,8 @@ count_contained(Schema *schema, const ArrayRules *rules, JValue array)
     JValue item;
 
     enough = Max(enough, rules->min_contains);
-    while (found < enough && jcursor_next_item(&cursor, &item)) {
-        CHECK_FOR_INTERRUPTS();
+    while (found < enough && jcursor_next_item(&cursor, &item))
         found += node_accepts(schema, rules->contains, item);
-    }
     return found;
 }
 
@@ -232,6 +231,7 @@ evaluate_union(Schema *schema, Choice *choice, JValue value)
     for (int branch; (branch = candidates_next(&candidates)) >= 0;) {
         Outcome outcome = evaluate(schema, list_nth(choice->branches, branch), value);
 
+        CHECK_FOR_INTERRUPTS();
         if (outcome == FAILED)
             continue;
         if (choice->keyword == KW_ANY_OF)
@@ -283,6 +283,7 @@ evaluate_unevaluated(Schema *schema, SchemaNode *node, SchemaNode *rule, JValue 
 static inline bool
 combine(Outcome *all, Outcome one)
 {
+    CHECK_FOR_INTERRUPTS();
     *all |= one;
     return one != FAILED;
 }
@@ -311,7 +312,6 @@ evaluate_all_keywords(Schema *schema, SchemaNode *node, JValue value)
     if (outcome == FAILED)
         return FAILED;
     check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
     foreach (cell, node->all_of)
         if (!combine(&outcome, evaluate(schema, lfirst(cell), value)))
             return FAILED;
@@ -349,7 +349,6 @@ static inline Outcome
 evaluate_only_choice(Schema *schema, SchemaNode *node, JValue value)
 {
     check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
     return evaluate_union(schema, linitial(node->choices), value);
 }
 
