@@ -27,6 +27,15 @@ CREATE FUNCTION selfheal.require_schema(schema_id text) RETURNS text
 LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'selfheal_require_schema';
 COMMENT ON FUNCTION selfheal.require_schema(text) IS 'The bare name of a registered schema, or an error.';
 
+-- Loads append to these two tables, so they read them without predicate locks.
+CREATE FUNCTION selfheal.mappings_of(schema_id text) RETURNS SETOF selfheal.mapping
+LANGUAGE c STABLE STRICT PARALLEL SAFE ROWS 10 AS 'MODULE_PATHNAME', 'selfheal_mappings_of';
+COMMENT ON FUNCTION selfheal.mappings_of(text) IS 'A schema''s mappings.';
+
+CREATE FUNCTION selfheal.profile_parts_of(schema_id text, max_rows integer) RETURNS SETOF selfheal.profile_part
+LANGUAGE c STABLE STRICT PARALLEL SAFE ROWS 10 AS 'MODULE_PATHNAME', 'selfheal_profile_parts_of';
+COMMENT ON FUNCTION selfheal.profile_parts_of(text, integer) IS 'The oldest parts of a schema''s profile.';
+
 CREATE FUNCTION selfheal.describe(schema_id text)
 RETURNS TABLE (description jsonb, document jsonb, bundle jsonb)
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -36,16 +45,14 @@ LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
                'mappings', (SELECT jsonb_agg(jsonb_build_object('mapping_id', m.mapping_id, 'status', m.status,
                                        'approved', m.approved_by IS NOT NULL, 'rules', m.rules)
                                        ORDER BY m.mapping_id)
-                            FROM selfheal.mapping AS m
-                            WHERE m.schema_id = v.schema_id AND m.status IN ('active', 'rejected', 'revoked')),
+                            FROM selfheal.mappings_of(v.schema_id) AS m
+                            WHERE m.status IN ('active', 'rejected', 'revoked')),
                'checks', (SELECT jsonb_agg(jsonb_build_object('name', c.name, 'predicate', c.predicate::text,
                                      'function', c.function_name, 'run_as', c.run_as,
                                      'search_path', c.search_path) ORDER BY c.name)
                           FROM selfheal.business_check AS c WHERE c.schema_id = v.schema_id),
                'terms', (SELECT jsonb_agg(t) FROM selfheal.term AS t),
-               'profile', (SELECT jsonb_agg(part.profile)
-                           FROM (SELECT f.profile FROM selfheal.profile_part AS f WHERE f.schema_id = v.schema_id
-                                 ORDER BY f.id LIMIT 200) AS part)),
+               'profile', (SELECT jsonb_agg(f.profile) FROM selfheal.profile_parts_of(v.schema_id, 200) AS f)),
            v.document, v.bundle
     FROM selfheal.find_version(describe.schema_id) AS v
     JOIN selfheal.policy AS p ON p.schema_id = v.schema_id

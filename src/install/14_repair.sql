@@ -10,12 +10,12 @@ RETURNS TABLE (path text, keyword text, message text, schema_path text)
 LANGUAGE c STABLE STRICT PARALLEL SAFE COST 100 ROWS 3 AS 'MODULE_PATHNAME', 'heal_errors';
 COMMENT ON FUNCTION @extschema@.heal_errors(jsonb, text) IS 'Every way in which the payload fails, with its JSON Pointer.';
 
-CREATE FUNCTION @extschema@.heal_repair(payload jsonb, schema_id text DEFAULT '', ref text DEFAULT NULL)
+CREATE FUNCTION @extschema@.heal_repair(payload jsonb, schema_id text DEFAULT NULL, ref text DEFAULT NULL)
 RETURNS jsonb LANGUAGE c COST 100 AS 'MODULE_PATHNAME', 'heal_repair';
 COMMENT ON FUNCTION @extschema@.heal_repair(jsonb, text, text) IS
     'The accepted payload, or NULL when it is held. Logs what it did under ref, the caller''s own key.';
 
-CREATE FUNCTION @extschema@.heal_repair_text(raw text, schema_id text DEFAULT '', ref text DEFAULT NULL)
+CREATE FUNCTION @extschema@.heal_repair_text(raw text, schema_id text DEFAULT NULL, ref text DEFAULT NULL)
 RETURNS jsonb LANGUAGE c COST 200 AS 'MODULE_PATHNAME', 'heal_repair_text';
 COMMENT ON FUNCTION @extschema@.heal_repair_text(text, text, text) IS 'heal_repair() for text that may be broken.';
 

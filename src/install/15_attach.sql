@@ -64,6 +64,7 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     relation  pg_class;
     existing  selfheal.attachments;
+    relative  regclass;
     columns   name[] := array_remove(ARRAY["column", into_column], NULL) || key;
     new_name  name := '_selfheal_' || "column";
 BEGIN
@@ -83,6 +84,15 @@ BEGIN
     IF (SELECT count(DISTINCT c) FROM unnest(columns) AS c) < cardinality(columns) THEN
         RAISE EXCEPTION 'the payload''s column, into_column and the key must be different columns'
             USING ERRCODE = 'duplicate_column', HINT = 'Leave into_column out to heal the column in place.';
+    END IF;
+
+    SELECT a.relation INTO relative FROM selfheal.attachments AS a
+    WHERE a.column_name = "column" AND a.relation <> "table"
+      AND (a.relation IN (SELECT pg_partition_ancestors("table")) OR "table" IN (SELECT pg_partition_ancestors(a.relation)));
+    IF FOUND THEN
+        RAISE EXCEPTION 'column "%" is attached already, on %', "column", relative
+            USING ERRCODE = 'duplicate_object',
+                  HINT = 'An attachment covers all of a table''s partitions. Detach that one first.';
     END IF;
 
     -- Attaching again changes the settings, and keeps the rows that are held for the table.

@@ -92,8 +92,8 @@ attachment_from_trigger(Relation table, const Trigger *trigger)
     return attachment;
 }
 
-Attachment *
-attachment_find(Relation table, const pg_uuid_t *id)
+static const Trigger *
+find_trigger(Relation table, const pg_uuid_t *id)
 {
     const char *wanted = DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id)));
 
@@ -101,9 +101,17 @@ attachment_find(Relation table, const pg_uuid_t *id)
         const Trigger *trigger = &table->trigdesc->triggers[i];
 
         if (trigger->tgnargs == ARGUMENT_COUNT && strcmp(trigger->tgargs[ARGUMENT_ID], wanted) == 0)
-            return attachment_from_trigger(table, trigger);
+            return trigger;
     }
     return NULL;
+}
+
+Attachment *
+attachment_find(Relation table, const pg_uuid_t *id)
+{
+    const Trigger *trigger = find_trigger(table, id);
+
+    return trigger ? attachment_from_trigger(table, trigger) : NULL;
 }
 
 Datum
@@ -150,10 +158,23 @@ attachment_bypass(const pg_uuid_t *id)
         bypassed = *id;
 }
 
+static bool
+bypass_is_in_force(void)
+{
+    return bypassed_in != InvalidSubTransactionId && SubTransactionIsActive(bypassed_in) &&
+           trigger_depth() == bypassed_depth;
+}
+
 bool
 attachment_is_bypassed(const Attachment *attachment)
 {
-    return bypassed_in != InvalidSubTransactionId && SubTransactionIsActive(bypassed_in) &&
-           memcmp(&bypassed, &attachment->id, sizeof(pg_uuid_t)) == 0 &&
-           trigger_depth() == bypassed_depth;
+    return bypass_is_in_force() && memcmp(&bypassed, &attachment->id, sizeof(pg_uuid_t)) == 0;
+}
+
+bool
+attachment_precedes_bypassed(Relation table, const Trigger *trigger)
+{
+    const Trigger *other = bypass_is_in_force() ? find_trigger(table, &bypassed) : NULL;
+
+    return other != NULL && strcmp(trigger->tgname, other->tgname) < 0;
 }

@@ -38,3 +38,6 @@ extern Datum attachment_stored_value(const Attachment *attachment, Arrival arriv
 /* While set, that attachment's trigger lets rows through untouched. An error resets it. */
 extern void attachment_bypass(const pg_uuid_t *id);
 extern bool attachment_is_bypassed(const Attachment *attachment);
+
+/* Whether the trigger fires before the bypassed one, and so saw the row when it first arrived. */
+extern bool attachment_precedes_bypassed(Relation table, const Trigger *trigger);

@@ -24,11 +24,11 @@ call_site(FunctionCallInfo fcinfo)
 Contract *
 call_site_acquire(FunctionCallInfo fcinfo, int argument)
 {
-    const text *name = PG_GETARG_TEXT_PP(argument);
-    JValue schema_id = jvalue_string(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name));
+    const text *name = PG_ARGISNULL(argument) ? NULL : PG_GETARG_TEXT_PP(argument);
+    JValue schema_id = name != NULL && VARSIZE_ANY_EXHDR(name) > 0
+                           ? jvalue_string(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name))
+                           : jvalue_cstring(registry_default_schema());
 
-    if (schema_id.length == 0)
-        schema_id = jvalue_cstring(registry_default_schema());
     return registry_acquire_at(&call_site(fcinfo)->contract_memo, fcinfo->flinfo->fn_mcxt,
                                schema_id);
 }

@@ -11,7 +11,7 @@ typedef struct CallSite {
     Oid loader; /* the role that door.provenance names */
 } CallSite;
 
-/* The contract that this argument names, '' being the default. Pair with registry_release(). */
+/* The contract that this argument names, else the default. Pair with registry_release(). */
 extern Contract *call_site_acquire(FunctionCallInfo fcinfo, int argument);
 
 /* The result of a function with OUT parameters. */

@@ -83,14 +83,14 @@ repair(FunctionCallInfo fcinfo, Arrival arrival)
 
 SQL_FUNCTION(heal_repair)
 {
-    if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+    if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
     return repair(fcinfo, (Arrival){.payload = jsonb_from_datum(PG_GETARG_DATUM(0))});
 }
 
 SQL_FUNCTION(heal_repair_text)
 {
-    if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+    if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
     return repair(fcinfo, (Arrival){.raw_text = PG_GETARG_TEXT_P(0)});
 }

@@ -17,20 +17,33 @@
 #include "store/signal.h"
 
 typedef struct Statement {
-    MemoryContext query_context; /* NULL for a utility statement, which only gathers counts */
+    MemoryContext query_context; /* NULL for a utility statement */
+    const QueryDesc *query;
     Journal *journal;
-    LoadCounts counts;
     struct Statement *outer;
 } Statement;
 
 /* A statement that no hook brackets. It lives in its executor's memory. */
 typedef struct LooseStatement {
     Statement statement;
+    LoadCounts counts; /* while no hook brackets any statement around it either */
     SubTransactionId subtransaction;
     bool is_open;
     dlist_node link;
     MemoryContextCallback at_end;
 } LooseStatement;
+
+/* What a rollback of a subtransaction takes the counts back to. */
+typedef struct SavedCounts {
+    SubTransactionId subtransaction;
+    LoadCounts counts;
+    struct SavedCounts *outer;
+} SavedCounts;
+
+/* Only the outermost statement warns, for all that ran inside it and was not rolled back. */
+static LoadCounts outermost_counts;
+static LoadCounts committed_counts; /* of those, what a procedure has committed */
+static SavedCounts *saved_counts;
 
 static Statement *running;
 static dlist_head loose_statements = DLIST_STATIC_INIT(loose_statements);
@@ -48,13 +61,10 @@ add_counts(LoadCounts *total, LoadCounts counts)
     total->held += counts.held;
 }
 
-/* Only the outermost statement warns, for all that ran inside it. */
 static void
-report(LoadCounts counts)
+warn_if_held(LoadCounts counts)
 {
-    if (running != NULL)
-        add_counts(&running->counts, counts);
-    else if (counts.held > 0)
+    if (counts.held > 0)
         ereport(WARNING, errcode(ERRCODE_WARNING),
                 errmsg("selfheal held %lld of %lld payloads (%lld clean, %lld repaired): see "
                        "selfheal.held",
@@ -66,12 +76,27 @@ report(LoadCounts counts)
                 errhidevalues());
 }
 
+static LoadCounts
+take_outermost_counts(void)
+{
+    LoadCounts counts = outermost_counts;
+
+    outermost_counts = committed_counts = (LoadCounts){0};
+    return counts;
+}
+
 static void
-finish(Statement *statement)
+warn_if_outermost(void)
+{
+    if (running == NULL)
+        warn_if_held(take_outermost_counts());
+}
+
+static void
+close_journal(Statement *statement)
 {
     if (statement->journal != NULL)
         journal_close(statement->journal);
-    report(statement->counts);
 }
 
 static void
@@ -81,8 +106,10 @@ close_loose(LooseStatement *loose, bool succeeded)
         return;
     loose->is_open = false;
     dlist_delete(&loose->link);
-    if (succeeded)
-        finish(&loose->statement);
+    if (!succeeded)
+        return;
+    close_journal(&loose->statement);
+    warn_if_held(loose->counts);
 }
 
 static void
@@ -91,20 +118,16 @@ at_executor_freed(void *loose)
     close_loose(loose, IsTransactionState());
 }
 
-static Statement *
-find_statement(MemoryContext query_context, bool is_trigger)
+static LooseStatement *
+find_loose(MemoryContext query_context)
 {
     dlist_iter iterator;
 
-    if (running != NULL && running->query_context == query_context)
-        return running;
-    if (!is_trigger)
-        return NULL;
     dlist_foreach (iterator, &loose_statements) {
         LooseStatement *loose = dlist_container(LooseStatement, link, iterator.cur);
 
         if (loose->statement.query_context == query_context)
-            return &loose->statement;
+            return loose;
     }
 
     LooseStatement *loose = MemoryContextAllocZero(query_context, sizeof(LooseStatement));
@@ -115,7 +138,21 @@ find_statement(MemoryContext query_context, bool is_trigger)
     loose->at_end = (MemoryContextCallback){.func = at_executor_freed, .arg = loose};
     MemoryContextRegisterResetCallback(query_context, &loose->at_end);
     dlist_push_head(&loose_statements, &loose->link);
-    return &loose->statement;
+    return loose;
+}
+
+const QueryDesc *
+statement_query(MemoryContext query_context)
+{
+    return running != NULL && running->query_context == query_context ? running->query : NULL;
+}
+
+static Statement *
+find_statement(MemoryContext query_context, bool is_trigger)
+{
+    if (statement_query(query_context) != NULL)
+        return running;
+    return is_trigger ? &find_loose(query_context)->statement : NULL;
 }
 
 Journal *
@@ -142,17 +179,25 @@ statement_put_back(Journal *journal)
 void
 statement_count(MemoryContext query_context, bool is_trigger, LoadCounts counts)
 {
-    Statement *statement = find_statement(query_context, is_trigger);
-
-    if (statement != NULL)
-        add_counts(&statement->counts, counts);
+    if (running != NULL)
+        add_counts(&outermost_counts, counts);
+    else if (is_trigger)
+        add_counts(&find_loose(query_context)->counts, counts);
     else
-        report(counts);
+        warn_if_held(counts);
 }
 
-#define RUN_AS_STATEMENT(context, call)                                                            \
+static Statement
+describe_statement(const QueryDesc *query)
+{
+    return (Statement){.query_context = query ? query->estate->es_query_cxt : NULL,
+                       .query = query,
+                       .outer = running};
+}
+
+#define RUN_AS_STATEMENT(its_query, call)                                                          \
     do {                                                                                           \
-        Statement statement = {.query_context = (context), .outer = running};                      \
+        Statement statement = describe_statement(its_query);                                       \
                                                                                                    \
         running = &statement;                                                                      \
         PG_TRY();                                                                                  \
@@ -164,21 +209,24 @@ statement_count(MemoryContext query_context, bool is_trigger, LoadCounts counts)
             running = statement.outer;                                                             \
         }                                                                                          \
         PG_END_TRY();                                                                              \
-        finish(&statement);                                                                        \
+        close_journal(&statement);                                                                 \
     } while (0)
 
 static void
 run_executor(QueryDesc *query, ScanDirection direction, EXECUTOR_RUN_PARAMETERS)
 {
-    RUN_AS_STATEMENT(query->estate->es_query_cxt,
-                     next_run(query, direction, EXECUTOR_RUN_ARGUMENTS));
+    RUN_AS_STATEMENT(query, next_run(query, direction, EXECUTOR_RUN_ARGUMENTS));
+    /* A query that writes is finished next. Any other may be left open, as a cursor is. */
+    if (query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE)
+        warn_if_outermost();
 }
 
-/* A WITH clause that writes may do its work only now. */
+/* AFTER triggers do their work only now, and so may a WITH clause that writes. */
 static void
 finish_executor(QueryDesc *query)
 {
-    RUN_AS_STATEMENT(query->estate->es_query_cxt, next_finish(query));
+    RUN_AS_STATEMENT(query, next_finish(query));
+    warn_if_outermost();
 }
 
 static void
@@ -191,6 +239,7 @@ run_utility(PlannedStmt *plan, const char *source, bool read_only_tree,
         wake_worker_for_prepared();
     RUN_AS_STATEMENT(NULL, next_utility(plan, source, read_only_tree, context, parameters,
                                         environment, destination, completion));
+    warn_if_outermost();
 }
 
 static void
@@ -206,21 +255,48 @@ close_loose_since(SubTransactionId first, bool succeeded)
     }
 }
 
-/* An executor that outlives its transaction, as logical replication's may, still loses nothing. */
 static void
 at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
 {
+    /* An executor that outlives its transaction, as logical replication's may, loses nothing. */
     close_loose_since(TopSubTransactionId,
                       event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE);
+    saved_counts = NULL;
+    if (running == NULL)
+        take_outermost_counts();
+    else if (event == XACT_EVENT_COMMIT)
+        committed_counts = outermost_counts;
+    else if (event == XACT_EVENT_ABORT)
+        outermost_counts = committed_counts;
 }
 
 static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId ending,
-                      SubTransactionId parent pg_attribute_unused(),
-                      void *arg pg_attribute_unused())
+follow_subtransaction(SubXactEvent event, SubTransactionId subtransaction)
+{
+    SavedCounts *saved = saved_counts;
+
+    if (event == SUBXACT_EVENT_START_SUB && running != NULL) {
+        saved_counts = MemoryContextAlloc(TopTransactionContext, sizeof(SavedCounts));
+        *saved_counts = (SavedCounts){subtransaction, outermost_counts, saved};
+    } else if (event != SUBXACT_EVENT_PRE_COMMIT_SUB && saved != NULL &&
+               saved->subtransaction == subtransaction) {
+        if (event == SUBXACT_EVENT_ABORT_SUB)
+            outermost_counts = saved->counts;
+        saved_counts = saved->outer;
+        pfree(saved);
+    }
+    if (event == SUBXACT_EVENT_ABORT_SUB && running == NULL)
+        take_outermost_counts();
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
+                        SubTransactionId parent pg_attribute_unused(),
+                        void *arg pg_attribute_unused())
 {
     if (event == SUBXACT_EVENT_PRE_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
-        close_loose_since(ending, event == SUBXACT_EVENT_PRE_COMMIT_SUB);
+        close_loose_since(subtransaction, event == SUBXACT_EVENT_PRE_COMMIT_SUB);
+    follow_subtransaction(event, subtransaction);
 }
 
 void
@@ -233,5 +309,5 @@ statement_init(void)
     next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
     ProcessUtility_hook = run_utility;
     RegisterXactCallback(at_transaction_end, NULL);
-    RegisterSubXactCallback(at_subtransaction_end, NULL);
+    RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

@@ -1,6 +1,7 @@
 /* Gives each running statement one journal, and one warning at its end if it held rows. */
 #pragma once
 
+#include "executor/execdesc.h"
 #include "store/journal.h"
 
 typedef struct LoadCounts {
@@ -16,6 +17,9 @@ typedef struct LoadCounts {
  */
 extern Journal *statement_journal(MemoryContext query_context, bool is_trigger);
 extern void statement_put_back(Journal *journal);
+
+/* The running query whose executor has this memory context, or NULL if no hook saw it start. */
+extern const QueryDesc *statement_query(MemoryContext query_context);
 
 /* Adds to the counts that the warning will give. */
 extern void statement_count(MemoryContext query_context, bool is_trigger, LoadCounts counts);

@@ -17,6 +17,7 @@
 
 #include "pipeline/controller.h"
 #include "pipeline/row_key.h"
+#include "pipeline/writer.h"
 #include "store/registry.h"
 
 /* One trigger on one table, for the length of a statement. */
@@ -26,11 +27,16 @@ typedef struct Site {
     JValue schema_id;
     void *contract_memo;
     Door door;
-    /* The rest is set up when the first row is not clean. */
-    KeyProbe *probe;
+    Writer writer;
+    bool covers_all_partitions;
+    bool has_counted_rows; /* they are released for another column, and came by here on arrival */
+    /* These are set up for the first row that is changed. */
+    bool knows_partition_bounds;
     ExprState *partition_bounds; /* if they depend on the payload */
     ExprContext *expression_context;
     TupleTableSlot *healed_row;
+    /* The rest is set up for the first row that is logged. */
+    KeyProbe *probe;
     Datum last_logged; /* the source and target columns of the last row that was logged */
     Datum last_target;
 } Site;
@@ -40,6 +46,21 @@ qualified_name(Oid table)
 {
     return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(table)),
                                       get_rel_name(table));
+}
+
+/* A partition's trigger is a copy of the attached table's, under the same name. */
+static void
+find_attached_table(Site *site, const TriggerData *event)
+{
+    Oid table = RelationGetRelid(event->tg_relation);
+    List *ancestors = event->tg_trigger->tgisclone ? get_partition_ancestors(table) : NIL;
+    int level = list_length(ancestors) - 1;
+
+    while (level > 0 && !OidIsValid(get_trigger_oid(list_nth_oid(ancestors, level),
+                                                    event->tg_trigger->tgname, true)))
+        level--;
+    site->door.table = ancestors != NIL ? list_nth_oid(ancestors, level) : table;
+    site->covers_all_partitions = ancestors != NIL && level == list_length(ancestors) - 1;
 }
 
 static Site *
@@ -63,9 +84,9 @@ open_site(FunctionCallInfo fcinfo, const TriggerData *event)
     site->schema_id = jvalue_cstring(site->attachment->schema_id);
     site->door.query_context = query_context;
     site->door.is_trigger = true;
-    site->door.table = event->tg_trigger->tgisclone
-                           ? llast_oid(get_partition_ancestors(RelationGetRelid(table)))
-                           : RelationGetRelid(table);
+    site->writer = writer_find(query_context, event);
+    site->has_counted_rows = attachment_precedes_bypassed(table, event->tg_trigger);
+    find_attached_table(site, event);
     site->door.provenance.source_table = qualified_name(site->door.table);
     MemoryContextSwitchTo(previous);
     return fcinfo->flinfo->fn_extra = site;
@@ -98,7 +119,6 @@ prepare_to_record(Site *site, Relation table)
     provenance->attachment = &site->attachment->id;
     provenance->column_names = row_column_names(table, site->attachment);
     provenance_seal(provenance);
-    prepare_partition_bounds(site, table);
     site->probe = key_probe_create(table, site->attachment);
     MemoryContextSwitchTo(previous);
 }
@@ -140,8 +160,15 @@ with_value(HeapTuple tuple, Relation table, int column, Datum value)
 
 /* A BEFORE trigger may not move a row, so one that healing sends elsewhere goes in by release. */
 static bool
-leaves_partition(Site *site, HeapTuple healed)
+leaves_partition(Site *site, Relation table, HeapTuple healed)
 {
+    if (!site->knows_partition_bounds) {
+        MemoryContext previous = MemoryContextSwitchTo(site->context);
+
+        prepare_partition_bounds(site, table);
+        site->knows_partition_bounds = true;
+        MemoryContextSwitchTo(previous);
+    }
     if (site->partition_bounds == NULL)
         return false;
     site->expression_context->ecxt_scantuple = ExecStoreHeapTuple(healed, site->healed_row, false);
@@ -174,28 +201,12 @@ raise_unrepairable(const Site *site, const TriggerData *event, const Record *rec
             errtablecol(event->tg_relation, site->attachment->source), errhidevalues());
 }
 
-/* Returns the row to store, or NULL when it is held. */
-static HeapTuple
-settle(Site *site, const TriggerData *event, Record *record, HeapTuple tuple, TupleTableSlot *row)
+/* Logs the payload of a row that is stored, or else holds the row. */
+static void
+record_row(Site *site, Relation table, Record *record, HeapTuple stored, TupleTableSlot *row)
 {
-    const Attachment *attachment = site->attachment;
-    bool is_update = TRIGGER_FIRED_BY_UPDATE(event->tg_event);
-    HeapTuple stored = NULL;
-
     if (site->probe == NULL)
-        prepare_to_record(site, event->tg_relation);
-    if (record->ruling->outcome.verdict != VERDICT_HELD) {
-        stored = with_value(tuple, event->tg_relation, attachment->target,
-                            attachment_stored_value(attachment, record->arrival, record->ruling));
-        if (!is_update && attachment->on_failure == ON_FAILURE_HOLD &&
-            leaves_partition(site, stored))
-            stored = NULL;
-    } else if (is_update || attachment->on_failure == ON_FAILURE_ERROR) {
-        raise_unrepairable(site, event, record);
-    } else if (attachment->on_failure == ON_FAILURE_KEEP) {
-        record->outcome = "kept";
-        stored = tuple;
-    }
+        prepare_to_record(site, table);
     if (stored == NULL) {
         record->outcome = "held";
         record->row.row_values = row_values_text(site->probe, row);
@@ -204,16 +215,36 @@ settle(Site *site, const TriggerData *event, Record *record, HeapTuple tuple, Tu
         record->row.row_key = key_probe_text(site->probe, row);
     }
     controller_record(&site->door, record);
-    return stored;
+}
+
+/* The row as it is to be stored, or NULL when it is to be held. */
+static HeapTuple
+settle(Site *site, const TriggerData *event, Record *record, HeapTuple tuple, bool may_hold)
+{
+    const Attachment *attachment = site->attachment;
+
+    if (record->ruling->outcome.verdict != VERDICT_HELD) {
+        HeapTuple healed =
+            with_value(tuple, event->tg_relation, attachment->target,
+                       attachment_stored_value(attachment, record->arrival, record->ruling));
+
+        return may_hold && leaves_partition(site, event->tg_relation, healed) ? NULL : healed;
+    }
+    if (!may_hold)
+        raise_unrepairable(site, event, record);
+    if (attachment->on_failure == ON_FAILURE_HOLD)
+        return NULL;
+    record->outcome = "kept";
+    return tuple;
 }
 
 /* An upsert fires this trigger for the insert, and again for the update with what that left. */
 static HeapTuple
-second_pass_of_upsert(Site *site, const TriggerData *event, HeapTuple tuple, AttrNumber column,
-                      Datum value)
+repeat_for_upsert(Site *site, const TriggerData *event, HeapTuple tuple, AttrNumber column,
+                  Datum value)
 {
-    if (!TRIGGER_FIRED_BY_UPDATE(event->tg_event) || site->last_logged == 0 ||
-        column != site->attachment->source || !datum_image_eq(site->last_logged, value, false, -1))
+    if (site->last_logged == 0 || column != site->attachment->source ||
+        !datum_image_eq(site->last_logged, value, false, -1))
         return NULL;
     return column == site->attachment->target
                ? tuple
@@ -264,8 +295,15 @@ SQL_FUNCTION(selfheal_heal_row)
     if (column == InvalidAttrNumber || attachment_is_bypassed(attachment))
         return PointerGetDatum(tuple);
 
+    bool is_updating = writer_is_updating(&site->writer, event);
+    bool is_second_pass = is_update && !is_updating;
+
+    /* A row that moves has been through this trigger in its old partition, if it needed to. */
+    if (is_updating && !is_update && site->covers_all_partitions)
+        return PointerGetDatum(tuple);
+
     Datum value = slot_getattr(row, column, &is_null);
-    HeapTuple stored = second_pass_of_upsert(site, event, tuple, column, value);
+    HeapTuple stored = is_second_pass ? repeat_for_upsert(site, event, tuple, column, value) : NULL;
 
     if (stored != NULL)
         return PointerGetDatum(stored);
@@ -279,17 +317,21 @@ SQL_FUNCTION(selfheal_heal_row)
         record.arrival.payload = jsonb_from_datum(value);
     record.contract = registry_acquire_at(&site->contract_memo, site->context, site->schema_id);
     controller_judge(record.contract, record.arrival, &ruling);
-    if (ruling.outcome.verdict == VERDICT_CLEAN) {
-        if (!is_update)
+
+    bool is_clean = ruling.outcome.verdict == VERDICT_CLEAN;
+    bool is_new_row = !is_update && !is_updating;
+
+    stored = is_clean && column == attachment->target
+                 ? tuple
+                 : settle(site, event, &record, tuple,
+                          is_new_row && attachment->on_failure != ON_FAILURE_ERROR);
+    if (is_clean && stored != NULL) {
+        if (!is_second_pass && !site->has_counted_rows)
             controller_count(&site->door, record.contract, &ruling);
-        stored = column == attachment->target
-                     ? tuple
-                     : with_value(tuple, event->tg_relation, attachment->target,
-                                  JsonbPGetDatum(ruling.outcome.payload));
     } else {
-        stored = settle(site, event, &record, tuple, row);
+        record_row(site, event->tg_relation, &record, stored, row);
         /* A payload that was repaired in place is clean the second time, and needs no memory. */
-        if (stored != NULL && !is_update &&
+        if (stored != NULL && is_new_row &&
             (ruling.outcome.verdict != VERDICT_REPAIRED || column != attachment->target))
             remember_for_upsert(site, event->tg_relation, stored);
     }

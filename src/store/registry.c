@@ -1,22 +1,16 @@
 /* Each backend's cache of registered schemas. */
 #include "compat.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_collation.h"
 #include "common/hashfn.h"
 #include "lib/ilist.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "store/registry.h"
+#include "store/schema_rows.h"
 #include "store/sql.h"
 
 /* Past either bound, the contracts that were used longest ago are dropped. */
@@ -24,7 +18,6 @@
 #define CACHE_ENTRIES 1000
 
 /* Columns of selfheal.revision. */
-#define REVISION_SCHEMA_ID 1
 #define REVISION_ID 2
 #define REVISION_AFFECTS_HELD 3
 
@@ -130,36 +123,28 @@ follow_statement(void)
     }
 }
 
+static bool
+add_to_stamp(TupleTableSlot *revision, void *arg)
+{
+    Stamp *stamp = arg;
+    bool is_null;
+    int64 id = DatumGetInt64(slot_getattr(revision, REVISION_ID, &is_null));
+    /* Hashed, so that different sets of ids do not add up alike. */
+    uint64 part = hash_bytes_extended((const unsigned char *) &id, sizeof(id), 0);
+
+    stamp->all += part;
+    if (DatumGetBool(slot_getattr(revision, REVISION_AFFECTS_HELD, &is_null)))
+        stamp->affecting_held += part;
+    return true;
+}
+
 static Stamp
 read_stamp(const char *schema_id)
 {
     Stamp stamp = {.table = own_relation("revision")};
-    Relation table = table_open(stamp.table, AccessShareLock);
-    Snapshot snapshot =
-        RegisterSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
-    ScanKeyData key;
-    HeapTuple row;
-    bool is_null;
 
-    ScanKeyEntryInitialize(&key, 0, REVISION_SCHEMA_ID, BTEqualStrategyNumber, InvalidOid,
-                           DEFAULT_COLLATION_OID, F_TEXTEQ, CStringGetTextDatum(schema_id));
-
-    SysScanDesc scan =
-        systable_beginscan(table, own_relation("revision_pkey"), true, snapshot, 1, &key);
-
-    while (HeapTupleIsValid(row = systable_getnext(scan))) {
-        TupleDesc columns = RelationGetDescr(table);
-        int64 id = DatumGetInt64(heap_getattr(row, REVISION_ID, columns, &is_null));
-        /* Hashed, so that different sets of ids do not add up alike. */
-        uint64 part = hash_bytes_extended((const unsigned char *) &id, sizeof(id), 0);
-
-        stamp.all += part;
-        if (DatumGetBool(heap_getattr(row, REVISION_AFFECTS_HELD, columns, &is_null)))
-            stamp.affecting_held += part;
-    }
-    systable_endscan(scan);
-    UnregisterSnapshot(snapshot);
-    table_close(table, AccessShareLock);
+    schema_rows_visit(stamp.table, "revision_pkey", cstring_to_text(schema_id), add_to_stamp,
+                      &stamp);
     return stamp;
 }
 

@@ -132,6 +132,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_u
     if (deepest_level < level ||
         (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB))
         return;
+
+    /* The subtransaction's own context would be kept until the commit, once anything used it. */
+    MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+
     counts_start_iterate(counts, &iterator);
     for (Count *count; (count = counts_iterate(counts, &iterator)) != NULL;) {
         if (count->source.level != level || count->rows == 0)
@@ -147,6 +151,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_u
         count_for(count->source, count->table_name)->rows += count->rows;
     }
     list_free_deep(passed_up);
+    MemoryContextSwitchTo(previous);
     deepest_level = level - 1;
 }
 
