@@ -21,7 +21,8 @@ SCHEMA = {
 # A quarter each: clean, a known alias, a drift that is certain, and one that needs a person.
 LOAD = """
     INSERT INTO raw (id, batch, doc)
-    SELECT n, %(batch)s, jsonb_build_object('order_id', n, (ARRAY['total', 'f1', 'TOTAL', 'f2'])[n %% 4 + 1], n)
+    SELECT n, %(batch)s,
+           jsonb_build_object('order_id', n, (ARRAY['total', 'f1', 'TOTAL', 'f2'])[n %% 4 + 1], n)
     FROM generate_series(%(batch)s * 1000, %(batch)s * 1000 + 399) AS n"""
 HISTORY = "SELECT received, clean, repaired, held FROM selfheal.history_by_schema"
 LOGGED_FOR_SHARDS = "SELECT count(*) FROM selfheal.repair_log WHERE reason = 'by heal_apply()'"
@@ -139,6 +140,9 @@ def test_citus_plans_the_immutable_functions_on_the_shards(citus):
         assert re.search(r"Scan .*on public\.raw_\d+", plan)
     assert db.value("SELECT count(*) FROM raw WHERE heal_matches(doc, %s)", [SCHEMA]) == 100
     assert db.value("SELECT heal_infer(doc) -> 'required' FROM raw") == ["order_id"]
+    assert db.value("SELECT count(heal_apply(doc, (SELECT heal_export('orders')))) FROM raw") == 200
+    with pytest.raises(psycopg.errors.UndefinedObject, match="schemas stay on the coordinator"):
+        db.execute("SELECT heal_preview(doc, 'orders') FROM raw")
 
 
 def test_citus_takes_the_extension_to_workers_that_come_later(citus):
@@ -184,7 +188,9 @@ def test_postgres_fdw_pushes_the_work_down(db, plain_db):
     assert re.search(r"SELECT public\.heal_changes\(doc, .* GROUP BY 1", remote)
     assert "heal_repair" not in remote
 
-    valid = sql.SQL("SELECT count(*) FROM raw WHERE heal_matches(doc, {})").format(json.dumps(SCHEMA))
+    valid = sql.SQL("SELECT count(*) FROM raw WHERE heal_matches(doc, {})").format(
+        json.dumps(SCHEMA)
+    )
     assert db.value(valid) == 100
     plan = "\n".join(db.column(sql.SQL("EXPLAIN VERBOSE ") + valid))
     assert re.search(r"Remote SQL: SELECT count.* WHERE \(public\.heal_matches\(", plan)

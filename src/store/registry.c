@@ -183,11 +183,15 @@ make_room(void)
 static void
 raise_not_registered(const char *reference)
 {
-    ereport(
-        ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-        errmsg("schema \"%s\" is not registered", reference),
-        errhint("Register it with heal_register(). selfheal.schemas lists the names and versions."),
-        errhidevalues());
+    bool is_on_a_shard = strstr(application_name, "citus_internal") == application_name;
+
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+            errmsg("schema \"%s\" is not registered", reference),
+            is_on_a_shard ? errhint("Citus sent the call to a shard, and schemas stay on the "
+                                    "coordinator. Use heal_apply(doc, (SELECT heal_export(...))).")
+                          : errhint("Register it with heal_register(). selfheal.schemas lists the "
+                                    "names and versions."),
+            errhidevalues());
 }
 
 static Entry *
