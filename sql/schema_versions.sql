@@ -51,5 +51,13 @@ FROM (VALUES
    '{"oneOf": [{"properties": {"k": {"const": 2}}, "required": ["b"]}, {"properties": {"k": {"const": 1}}}]}'),
   ('under a condition', '{"if": {"required": ["a"]}, "then": {"required": ["b"]}}',
    '{"if": {"required": ["a"]}, "then": {"required": ["b", "c"]}}'),
+  ('under a nested condition',
+   '{"if": {"required": ["a"]}, "else": {"if": {"required": ["b"]}, "then": {"required": ["c"]}}}',
+   '{"if": {"required": ["a"]}, "else": {"if": {"required": ["b"]}, "then": {"required": ["c", "d"]}}}'),
+  ('in a variant under a condition',
+   '{"dependentSchemas": {"a": {"anyOf": [{"required": ["b"]}, {"required": ["c"]}]}}}',
+   '{"dependentSchemas": {"a": {"anyOf": [{"required": ["b", "d"]}, {"required": ["c"]}]}}}'),
+  ('by dependentRequired', '{"dependentRequired": {"a": ["b"]}}', '{"dependentRequired": {"a": ["b", "c"]}}'),
+  ('dependentRequired of a required key', '{"required": ["b"]}', '{"dependentRequired": {"a": ["b"]}}'),
   ('recursive', '{"properties": {"next": {"$ref": "#"}}}', '{"properties": {"next": {"$ref": "#"}}, "required": ["id"]}')
 ) AS cases (label, previous, next);

@@ -52,6 +52,8 @@ add_change(Comparison *comparison, char *sentence)
 {
     ListCell *cell;
 
+    if (list_length(comparison->changes) >= MAX_ERRORS_REPORTED)
+        return;
     foreach (cell, comparison->changes)
         if (strcmp(lfirst(cell), sentence) == 0)
             return;
@@ -125,6 +127,56 @@ compare_map_entries(Comparison *comparison, Pair pair, const char *path)
     }
 }
 
+static bool
+is_required_with(const Shape *shape, JValue key, JValue other)
+{
+    int field = shape_find_field(shape, other);
+    ListCell *part, *cell;
+
+    if (field >= 0 && shape->fields[field].required)
+        return true;
+    foreach (part, view_behind(shape)->parts) {
+        const ObjectRules *rules = ((SchemaNode *) lfirst(part))->object;
+
+        CHECK_FOR_INTERRUPTS();
+        foreach (cell, rules != NULL ? rules->required_with : NIL) {
+            const RequiredWith *rule = lfirst(cell);
+            JCursor others = jcursor_open(rule->others);
+            JValue name;
+
+            while (jvalue_equal(rule->key, key) && jcursor_next_item(&others, &name))
+                if (jvalue_equal(name, other))
+                    return true;
+        }
+    }
+    return false;
+}
+
+/* A key that is new to the schema may bring any others with it. */
+static void
+compare_dependent_keys(Comparison *comparison, Pair pair, const char *path)
+{
+    ListCell *part, *cell;
+
+    foreach (part, view_behind(pair.next)->parts) {
+        const ObjectRules *rules = ((SchemaNode *) lfirst(part))->object;
+
+        foreach (cell, rules != NULL ? rules->required_with : NIL) {
+            const RequiredWith *rule = lfirst(cell);
+            JCursor others = jcursor_open(rule->others);
+            JValue name;
+
+            if (shape_find_field(pair.previous, rule->key) < 0 &&
+                shape_find_field(pair.next, rule->key) >= 0)
+                continue;
+            while (jcursor_next_item(&others, &name))
+                if (!is_required_with(pair.previous, rule->key, name))
+                    add_change(comparison, psprintf("%s is now required with %s.",
+                                                    path_to(path, name), path_to(path, rule->key)));
+        }
+    }
+}
+
 static void
 compare_objects(Comparison *comparison, Pair pair, const char *path)
 {
@@ -140,6 +192,7 @@ compare_objects(Comparison *comparison, Pair pair, const char *path)
         if (previous != NULL)
             enqueue(comparison, previous, shape_of_field(pair.next, i), field_path, 0);
     }
+    compare_dependent_keys(comparison, pair, path);
     compare_map_entries(comparison, pair, path);
 }
 
@@ -213,17 +266,30 @@ answered(const Shape *shape, const Choice *question, int branch, bool in_context
 
 /* What a new condition brings is compared with what held without it. */
 static void
-compare_conditions(Comparison *comparison, Pair pair, const char *path)
+compare_conditions(Comparison *comparison, const Pending *pending)
 {
+    Pair pair = pending->pair;
     const List *questions = view_behind(pair.next)->open;
     bool in_context = Max(list_length(questions), list_length(view_behind(pair.previous)->open)) <=
                       MAX_CONDITIONS_IN_CONTEXT;
     ListCell *cell;
 
-    foreach (cell, questions)
-        for (int branch = 0; branch < 2 && !choice_is_union(lfirst(cell)); branch++)
-            enqueue(comparison, answered(pair.previous, lfirst(cell), branch, in_context),
-                    answered(pair.next, lfirst(cell), branch, in_context), path, MAX_UNIONS_SPLIT);
+    foreach (cell, questions) {
+        const Choice *question = lfirst(cell);
+
+        for (int branch = 0; branch < 2 && !choice_is_union(question); branch++) {
+            const Shape *alone = answered(pair.next, question, branch, false);
+
+            /* In context, the choices within a branch would multiply with those beside it. */
+            if (!in_context || view_behind(alone)->open != NIL)
+                enqueue(comparison, answered(pair.previous, question, branch, false), alone,
+                        pending->path, Max(pending->unions_split, 1));
+            if (in_context)
+                enqueue(comparison, answered(pair.previous, question, branch, true),
+                        answered(pair.next, question, branch, true), pending->path,
+                        MAX_UNIONS_SPLIT);
+        }
+    }
 }
 
 static bool
@@ -342,7 +408,7 @@ compare(Comparison *comparison, const Pending *pending)
             compare_variants(comparison, previous, next, pending);
             return;
         }
-        compare_conditions(comparison, pair, pending->path);
+        compare_conditions(comparison, pending);
     }
     compare_objects(comparison, pair, pending->path);
 }
