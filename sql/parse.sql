@@ -1,5 +1,5 @@
 -- Each kind of fix has its name.
-SELECT raw, value, fixes
+SELECT replace(raw, E'\uFEFF', '<BOM>') AS raw, value, fixes
 FROM (VALUES
     ('{"a": 5.00}'),
     (E'\uFEFF{"a":\u00A01}'),

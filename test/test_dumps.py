@@ -62,6 +62,14 @@ def test_a_backup_role_s_dump_restores_in_another_cluster(
     carry_on(copy)
 
 
+def test_definitions_and_data_restore_apart(original, elsewhere):
+    copy = Database.create(elsewhere, extension=False)
+    for options in ["--schema-only"], ["--data-only", "--disable-triggers"]:
+        elsewhere.psql(original.cluster.run("pg_dump", *options, dbname=original.name), copy.name)
+    assert contents(copy) == contents(original)
+    carry_on(copy)
+
+
 def test_every_table_and_sequence_is_dumped(plain_db):
     left_out = plain_db.column("""
         SELECT relname FROM pg_class, pg_extension

@@ -164,6 +164,14 @@ def test_a_learned_wrap_leaves_what_may_not_be_one_item(db, text):
     assert explain(db, {"roles": text}) == ("repaired", {"scopes": [text]})
 
 
+@pytest.mark.parametrize("key", ["id", "ID"])
+def test_an_envelope_with_another_kind_of_id_is_another_record(db, key):
+    history = [{"id": f"pay_{n}x", "total": n} for n in (11, 22, 33)]
+    register(db, record(id=STRING, total=NUMBER), history)
+    assert explain(db, {"payout": {key: "po_44x", "total": 14}}) == ("held", None)
+    assert explain(db, {"payment": {key: "pay_44x", "total": 14}})[0] == "repaired"
+
+
 def test_a_learned_rule_turns_no_flag_into_text(db):
     register(db, record(code=STRING))
     assert load(db, {"code": 12}, {"code": False}) == 1
@@ -361,6 +369,15 @@ def test_a_thousand_strays_are_matched_and_more_are_held(db):
     healed = explain(db, {f"gauge{n}No": n for n in range(1000)})
     assert healed == ("repaired", {name: n for n, name in enumerate(names[:1000])})
     assert explain(db, {f"gauge{n}No": n for n in range(1001)}) == ("held", None)
+
+
+def test_the_search_among_many_new_objects_is_bounded(db):
+    words = "order customer price tax item store region device sensor level".split()
+    names = [f"{a}_{b}_{c}" for a in words for b in words for c in words]
+    register(db, record(**dict.fromkeys(names, NUMBER)))
+    db.execute("SET statement_timeout = '60 s'")
+    payload = {f"{name}_extra": dict.fromkeys(names[:5], 1) for name in names}
+    assert explain(db, payload) == ("held", None)
 
 
 @pytest.fixture

@@ -25,7 +25,8 @@ def run_the_main_job(install, incident):
     with Installation(install=install) as installation, Cluster(installation) as cluster:
         db = Database.create(cluster)
         db.execute("SELECT heal_register('pos', %s)", [incident.schema])
-        db.execute("CREATE TABLE receipts (doc jsonb); SELECT heal_attach('receipts', 'doc', 'pos')")
+        db.execute("CREATE TABLE receipts (doc jsonb)")
+        db.execute("SELECT heal_attach('receipts', 'doc', 'pos')")
         shouted = {key.upper(): value for key, value in incident.valid.items()}
         db.execute("INSERT INTO receipts VALUES (%s), (%s)", [shouted, incident.drifted])
         assert db.value("CALL heal_wait('pos')") == 1

@@ -68,19 +68,11 @@ link_exact_keys(Overlay *overlay)
     return found;
 }
 
-static bool
-is_moved(const Place *place)
-{
-    while (place && !place->link)
-        place = place->parent;
-    return place != NULL;
-}
-
 /* A new envelope may have come with a new scale, or may hold another kind of record. */
 static bool
 discredits_its_move(Overlay *overlay, const Place *place)
 {
-    if (place->misfit || !(place->types & (TYPE_NUMBER | TYPE_STRING)) || !is_moved(place))
+    if (place->misfit || !(place->types & (TYPE_NUMBER | TYPE_STRING)) || !place_is_moved(place))
         return false;
 
     Fit fit = fit_through(overlay, place, place->slot, "none");
@@ -181,8 +173,8 @@ find_same_words(Overlay *overlay, Place *place, const List *targets, const Signa
         Link candidate;
 
         if ((own.leaf & ~(other->path | former_names)) || (other->leaf & ~own.path) ||
-            slot == place->slot || !link_compare(overlay, place, slot, &candidate) ||
-            candidate.names.kinship != KIN_SAME)
+            slot == place->slot || !overlay_may_compare(overlay) ||
+            !link_compare(overlay, place, slot, &candidate) || candidate.names.kinship != KIN_SAME)
             continue;
         /* For `amount`, the object amount/ and its field amount/value are one candidate. */
         if ((slot_types(slot) & ~TYPE_NULL) == TYPE_OBJECT &&
@@ -225,7 +217,7 @@ link_same_words(Overlay *overlay)
         Link link;
 
         CHECK_FOR_INTERRUPTS();
-        if (place_is_source(place) && !place->contested &&
+        if (!overlay->overflowed && place_is_source(place) && !place->contested &&
             find_same_words(overlay, place, targets, signatures, &link))
             found |= try_link(overlay, &link);
     }

@@ -186,7 +186,7 @@ keys_are_shortened(const Overlay *overlay)
 void
 overlay_cross_check(Overlay *overlay)
 {
-    if (overlay->links == NIL)
+    if (overlay->links == NIL || overlay->overflowed)
         return;
 
     List *leftovers = overlay_sources(overlay);

@@ -25,6 +25,8 @@ field_for_key(Overlay *overlay, Slot *object, JValue key, bool affordable)
         return field;
     foreach (cell, object->children) {
         field = lfirst(cell);
+        if (!overlay_may_compare(overlay))
+            return NULL;
         if (field->scope != field && names_compare(matcher_name(overlay->matcher, key),
                                                    matcher_name(overlay->matcher, field->key))
                                              .kinship == KIN_SAME)
@@ -190,7 +192,7 @@ overlay_open_envelope(Overlay *overlay)
         Link link;
 
         CHECK_FOR_INTERRUPTS();
-        if (place->slot || place->contested || !place_is_source(place) ||
+        if (overlay->overflowed || place->slot || place->contested || !place_is_source(place) ||
             !weigh_wrapper(overlay, place, &link))
             continue;
         wrappers = lappend(wrappers, memcpy(palloc(sizeof(Link)), &link, sizeof(Link)));

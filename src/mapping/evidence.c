@@ -289,7 +289,7 @@ weigh_values(Overlay *overlay, Link *link)
     bool strict = link->names.kinship != KIN_SAME || link->names.type_word || becomes_string;
 
     if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL) ||
-        (fit->other_prefix && !link->exact))
+        (fit->other_prefix && (!link->exact || place_is_moved(link->place))))
         link_veto(link, "the values are unlike those that the field had so far");
     /* The rule would serve all later rows, so a 0 or a 50 must not vouch for what may be cents. */
     else if (fit->lacks_places && conversion_is_lossless(fit->conversion))

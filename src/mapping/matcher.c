@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "mapping/link.h"
+#include "miscadmin.h"
 #include "stated_limits.h"
 #include "utils/memutils.h"
 
@@ -49,11 +50,19 @@ matcher_name(Matcher *matcher, JValue key)
     if (name)
         return name;
 
-    /* Reading leaves waste behind, which is not worth keeping. */
-    const KeyName *read = name_read(matcher->knowledge.dictionary, key);
-    MemoryContext caller = MemoryContextSwitchTo(matcher->memo);
+    /* Reading leaves many times the name's size behind as waste. */
+    static MemoryContext reading;
 
+    CHECK_FOR_INTERRUPTS();
+    if (!reading)
+        reading = AllocSetContextCreate(TopMemoryContext, "selfheal name", ALLOCSET_DEFAULT_SIZES);
+
+    MemoryContext caller = MemoryContextSwitchTo(reading);
+    const KeyName *read = name_read(matcher->knowledge.dictionary, key);
+
+    MemoryContextSwitchTo(matcher->memo);
     name = name_copy(read);
+    MemoryContextReset(reading);
     key_map_put(matcher->names, 0,
                 jvalue_string(memcpy(palloc(key.length), key.data, key.length), key.length), name);
     matcher->memo_entries += 1 + (int) (key.length / 256);

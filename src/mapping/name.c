@@ -477,6 +477,7 @@ name_copy(const KeyName *name)
 
     *copy = *name;
     copy->spelling = pstrdup(name->spelling);
+    copy->opening = name->opening ? pstrdup(name->opening) : NULL;
     copy->words = copy_words(name->words);
     copy->concepts = copy_words(name->concepts);
     return copy;

@@ -8,6 +8,7 @@
 #include "stated_limits.h"
 
 #define MAX_SLOTS 10000
+#define MAX_COMPARISONS 300000
 #define MAX_SIGHTINGS 512
 #define MAX_FITTING_SIGHTINGS 128 /* leaves room for the misfits that come later */
 #define MAX_ABSENT_DEPTH 3
@@ -261,6 +262,13 @@ overlay_create(Matcher *matcher, const List *payloads, bool in_load)
              &(Sighting){payload, JVALUE_ABSENT, payload, payload});
     }
     return overlay;
+}
+
+bool
+overlay_may_compare(Overlay *overlay)
+{
+    overlay->overflowed |= ++overlay->comparisons > MAX_COMPARISONS;
+    return !overlay->overflowed;
 }
 
 static void
@@ -531,6 +539,14 @@ place_destination(const Place *place)
     const char *base = anchor->opener ? anchor->slot->path : anchor->path;
 
     return psprintf("%s%s", anchor->slot->path, place->path + strlen(base));
+}
+
+bool
+place_is_moved(const Place *place)
+{
+    while (place && !place->link)
+        place = place->parent;
+    return place != NULL;
 }
 
 JValue

@@ -68,11 +68,15 @@ typedef struct Overlay {
     List *links;
     List *withheld; /* Links that are not offered, and only explain why */
     int stray_count;
+    int comparisons;
     bool overflowed;
 } Overlay;
 
 /* The payloads are JValue pointers. Allocates in the current context, as does all that follows. */
 extern Overlay *overlay_create(Matcher *matcher, const List *payloads, bool in_load);
+
+/* Counts one comparison of two names. False, and the overlay overflows, once they are too many. */
+extern bool overlay_may_compare(Overlay *overlay);
 
 /* Lets a place fill a slot. The conversion is NULL unless it turns the values into containers. */
 extern void overlay_fill(Overlay *overlay, Place *place, Slot *slot, const Conversion *opener);
@@ -100,6 +104,8 @@ extern Place *place_anchor(const Place *place);
 /* Where the place ends up, if only the links that there are now move it. */
 extern const char *place_destination(const Place *place);
 extern bool place_is_source(const Place *place);
+/* By a link of its own, or with an object above it. */
+extern bool place_is_moved(const Place *place);
 /* Its first value that is not null, or a null. */
 extern JValue place_example(const Place *place);
 /* Its value within an item, entry or payload of its scope. */
