@@ -23,7 +23,7 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 
 # Each server and set of flags has its own objects, so that switching never links stale ones.
-FLAVOUR := $(firstword $(shell { $(PG_CONFIG); echo $(EXTVERSION) $(origin CC) \
+FLAVOUR := $(firstword $(shell { $(PG_CONFIG); gcc --version; echo $(EXTVERSION) $(origin CC) \
 	'$(subst ','\'',$(CC) $(CFLAGS) $(COPT) $(PG_CFLAGS) $(SANITIZE) $(STRICT))'; } 2>/dev/null | cksum))
 OBJS = $(SOURCES:src/%.c=build/$(FLAVOUR)/%.o)
 
@@ -36,19 +36,23 @@ include $(PGXS)
 endif
 -include $(OBJS:.o=.d)
 
-# conda's PostgreSQL records the toolchain that built it: a compiler that may be absent here, a
-# warning that only the newest ones know, and a header that glibc has dropped.
-ifeq ($(shell command -v $(firstword $(CC))),)
-CC = cc
-endif
-override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+# PGXS names the compiler that built the server, which may be older or absent.
+GCC_MAJOR = 16
+CC := $(if $(shell command -v gcc-$(GCC_MAJOR)),gcc-$(GCC_MAJOR),gcc)
+
+compiler:
+	@test "$$($(CC) -dumpversion | cut -d. -f1)" -ge $(GCC_MAJOR) 2>/dev/null || { echo \
+		"selfheal needs GCC $(GCC_MAJOR) or later, which $(CC) is not. Name one: make CC=..." >&2; exit 1; }
+
+# conda's PostgreSQL wants a header that glibc has dropped.
 override CPPFLAGS += -idirafter build/include
 
 build/include/xlocale.h:
 	@mkdir -p $(@D)
 	@echo '#include <locale.h>' > $@
 
-override CFLAGS += -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden
+C_STANDARD = -std=gnu23
+override CFLAGS += $(C_STANDARD) -Wno-declaration-after-statement -fvisibility=hidden
 
 STRICT_FLAGS = -Wall -Wextra -Werror -isystem $(includedir_server)
 ifdef STRICT
@@ -60,7 +64,7 @@ override CFLAGS += -g -fsanitize=address,undefined,float-cast-overflow -fno-sani
 export SELFHEAL_SANITIZER_RUNTIME := $(shell $(CC) -print-file-name=libasan.so)
 endif
 
-build/$(FLAVOUR)/%.o: src/%.c Makefile | build/include/xlocale.h
+build/$(FLAVOUR)/%.o: src/%.c Makefile | compiler build/include/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
 
@@ -74,7 +78,7 @@ $(shlib): build/inputs
 $(DATA_built): $(SCRIPT_PARTS) build/inputs
 	cat $(SCRIPT_PARTS) > $@
 
-.PHONY: FORCE
+.PHONY: FORCE compiler
 
 include scripts/tasks.mk
 include test/fuzz/fuzz.mk

@@ -60,7 +60,7 @@ lint:
 	@$(AGAIN) --keep-going $(LINTS)
 
 lint-format:
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format-22 --dry-run --Werror $(C_FILES)
 	$(VENV) ruff format --quiet --diff
 
 lint-warnings:
@@ -70,8 +70,8 @@ objects: $(OBJS)
 
 # The server's own flags are for gcc.
 lint-tidy: build/include/xlocale.h
-	printf '%s\n' $(SOURCES) | xargs -P$(shell nproc) -I{} clang-tidy --quiet {} -- \
-		-std=gnu11 -fno-caret-diagnostics -isystem $(includedir_server) $(CPPFLAGS)
+	printf '%s\n' $(SOURCES) | xargs -P$(shell nproc) -I{} clang-tidy-22 --quiet {} -- \
+		$(C_STANDARD) -fno-caret-diagnostics -isystem $(includedir_server) $(CPPFLAGS)
 
 lint-python:
 	$(VENV) ruff check --quiet
@@ -84,7 +84,7 @@ lint-sql: $(DATA_built)
 	for script in $(DATA_built) $(DATA); do $(VENV) pgspot $$script || exit; done
 
 format:
-	clang-format -i $(C_FILES)
+	clang-format-22 -i $(C_FILES)
 	$(VENV) ruff check --quiet --fix-only
 	$(VENV) ruff format --quiet
 

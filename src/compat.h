@@ -20,14 +20,14 @@
 
 #if PG_VERSION_NUM >= 160000
 #define insert_index_tuples(target, row, executor)                                                 \
-    ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL, false)
+    ExecInsertIndexTuples(target, row, executor, false, false, nullptr, NIL, false)
 #define function_aclcheck(function, role)                                                          \
     object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
 #define result_permissions(query)                                                                  \
     getRTEPermissionInfo((query)->rteperminfos, rt_fetch((query)->resultRelation, (query)->rtable))
 #else
 #define insert_index_tuples(target, row, executor)                                                 \
-    ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
+    ExecInsertIndexTuples(target, row, executor, false, false, nullptr, NIL)
 #define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define result_permissions(query) rt_fetch((query)->resultRelation, (query)->rtable)
 #endif
@@ -43,7 +43,7 @@
 
 #if PG_VERSION_NUM >= 180000
 #define index_begin_plain_scan(table, index, snapshot, key_count)                                  \
-    index_beginscan(table, index, snapshot, NULL, key_count, 0)
+    index_beginscan(table, index, snapshot, nullptr, key_count, 0)
 #else
 #define index_begin_plain_scan(table, index, snapshot, key_count)                                  \
     index_beginscan(table, index, snapshot, key_count, 0)

@@ -372,7 +372,18 @@ def test_a_thousand_strays_are_matched_and_more_are_held(db):
 
 
 def test_the_search_among_many_new_objects_is_bounded(db):
-    words = "order customer price tax item store region device sensor level".split()
+    words = [
+        "order",
+        "customer",
+        "price",
+        "tax",
+        "item",
+        "store",
+        "region",
+        "device",
+        "sensor",
+        "level",
+    ]
     names = [f"{a}_{b}_{c}" for a in words for b in words for c in words]
     register(db, record(**dict.fromkeys(names, NUMBER)))
     db.execute("SET statement_timeout = '60 s'")

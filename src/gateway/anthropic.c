@@ -5,7 +5,7 @@
 #include "miscadmin.h"
 
 static const char *
-endpoint(const Model *model pg_attribute_unused())
+endpoint(const Model *)
 {
     return "/messages";
 }
@@ -22,7 +22,7 @@ write_tools(JNode *body, const Prompt *prompt)
 
         jnode_append(tools, json_object_of("name", jnode_string(form->name), "description",
                                            form->description, "input_schema", form->schema,
-                                           "strict", prompt->strict ? jnode_bool(true) : NULL));
+                                           "strict", prompt->strict ? jnode_bool(true) : nullptr));
     }
     jnode_put(body, "tools", tools);
     jnode_put(body, "tool_choice",
@@ -70,7 +70,7 @@ read_reply(JValue reply)
         else if (json_is(jvalue_get(block, "type"), "tool_use")) {
             said.tool_call_count++;
             said.tool_name = json_string(block, "name");
-            said.tool_arguments = input.type == J_OBJECT ? json_print(input) : NULL;
+            said.tool_arguments = input.type == J_OBJECT ? json_print(input) : nullptr;
         }
     }
     if (word_is_among(said.stop_word, "refusal"))

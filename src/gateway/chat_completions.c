@@ -4,7 +4,7 @@
 #include "gateway/provider.h"
 
 static const char *
-endpoint(const Model *model pg_attribute_unused())
+endpoint(const Model *)
 {
     return "/chat/completions";
 }
@@ -20,7 +20,7 @@ write_tools(JNode *body, const Prompt *prompt)
         const SentForm *form = lfirst(cell);
         JNode *function = json_object_of("name", jnode_string(form->name), "description",
                                          form->description, "parameters", form->schema, "strict",
-                                         prompt->strict ? jnode_bool(true) : NULL);
+                                         prompt->strict ? jnode_bool(true) : nullptr);
 
         jnode_append(tools, json_object_of("type", jnode_string("function"), "function", function));
         if (list_length(prompt->forms) == 1 && !prompt->provider->names_no_tool)
@@ -40,13 +40,13 @@ write_body(const Prompt *prompt)
     const SentForm *form = linitial(prompt->forms);
     JNode *messages = jnode_array();
 
-    if (prompt->system != NULL)
+    if (prompt->system != nullptr)
         jnode_append(messages,
                      json_object_of("role", jnode_string("system"), "content", prompt->system));
 
     JNode *body = json_object_of("model", jnode_string(model->provider_model), "messages",
                                  append_turns(messages, prompt), "store",
-                                 prompt->provider->is_openai ? jnode_bool(false) : NULL);
+                                 prompt->provider->is_openai ? jnode_bool(false) : nullptr);
 
     /* The cap has two spellings. A model that refuses its provider's gets the other. */
     bool new_spelling = prompt->provider->is_openai ? !model_refuses(model, "max_completion_tokens")
@@ -86,7 +86,7 @@ read_reply(JValue reply)
                       .input_tokens = json_count(usage, "prompt_tokens"),
                       .output_tokens = json_count(usage, "completion_tokens")};
 
-    if (refusal != NULL && refusal[0] != '\0') {
+    if (refusal != nullptr && refusal[0] != '\0') {
         said.text = refusal;
         said.stop_word = "refusal";
     }
@@ -95,9 +95,9 @@ read_reply(JValue reply)
     else if (word_is_among(said.stop_word, "length"))
         said.ending = ENDED_TRUNCATED;
     /* Some compatible servers give no reason. An object that was cut short would not parse. */
-    else if (said.stop_word == NULL || word_is_among(said.stop_word, "stop tool_calls"))
+    else if (said.stop_word == nullptr || word_is_among(said.stop_word, "stop tool_calls"))
         said.ending = ENDED_COMPLETE;
     return said;
 }
 
-const Dialect chat_completions_dialect = {endpoint, NULL, write_body, read_reply};
+const Dialect chat_completions_dialect = {endpoint, nullptr, write_body, read_reply};

@@ -11,13 +11,13 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
-#define EXAMPLES_SHOWN 3
-#define ITEMS_WALKED 3
-#define PATHS_WALKED 20000
-#define FEWEST_CHANGING_KEYS 8
-#define ENUM_VALUES_SHOWN 30
-#define LONGEST_EXAMPLE 80
-#define LONGEST_DESCRIPTION 300
+constexpr int EXAMPLES_SHOWN = 3;
+constexpr int ITEMS_WALKED = 3;
+constexpr int PATHS_WALKED = 20000;
+constexpr int FEWEST_CHANGING_KEYS = 8;
+constexpr int ENUM_VALUES_SHOWN = 30;
+constexpr int LONGEST_EXAMPLE = 80;
+constexpr int LONGEST_DESCRIPTION = 300;
 #define OMISSION "(more were left out)\n"
 
 static const char answer_schema[] =
@@ -176,7 +176,7 @@ leads_to_fault(const Survey *survey, const char *path)
 static bool
 was_seen(const Survey *survey, const char *path)
 {
-    return key_map_get(survey->by_path, 0, jvalue_cstring(path)) != NULL;
+    return key_map_get(survey->by_path, 0, jvalue_cstring(path)) != nullptr;
 }
 
 static void
@@ -198,15 +198,15 @@ note_sighting(Survey *survey, Sighting *parent, const char *path, bool is_stray,
 {
     Sighting *sighting = key_map_get(survey->by_path, 0, jvalue_cstring(path));
 
-    if (sighting == NULL) {
+    if (sighting == nullptr) {
         if (list_length(survey->sightings) >= PATHS_WALKED)
-            return NULL;
+            return nullptr;
         sighting = palloc(sizeof(Sighting));
         *sighting = (Sighting){path, .is_shown = is_stray || lies_within_fault(survey, path),
                                .parent = parent};
         key_map_put(survey->by_path, 0, jvalue_cstring(path), sighting);
         survey->sightings = lappend(survey->sightings, sighting);
-        if (is_stray && parent != NULL)
+        if (is_stray && parent != nullptr)
             parent->stray_keys++;
     }
     sighting->most_keys = Max(sighting->most_keys, json_length(value));
@@ -227,13 +227,13 @@ walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, 
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
 
-    Sighting *sighting = note_sighting(survey, parent, path, shape == NULL, value);
+    Sighting *sighting = note_sighting(survey, parent, path, shape == nullptr, value);
 
-    if (sighting == NULL)
+    if (sighting == nullptr)
         return;
     if (value.type == J_ARRAY)
         for (uint32 i = 0; i < Min(jvalue_count(value), ITEMS_WALKED); i++)
-            walk_sample(survey, sighting, shape != NULL ? shape_of_item(shape, i) : NULL,
+            walk_sample(survey, sighting, shape != nullptr ? shape_of_item(shape, i) : nullptr,
                         jvalue_item(value, i), path_append(path, SEGMENT_WILDCARD));
     if (value.type != J_OBJECT)
         return;
@@ -242,11 +242,11 @@ walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, 
     JValue member;
 
     for (JCursor cursor = jcursor_open(value); jcursor_next_member(&cursor, &key, &member);) {
-        int field = shape != NULL ? shape_find_field(shape, key) : -1;
-        const Shape *inner = field >= 0      ? shape_of_field(shape, field)
-                             : shape != NULL ? shape_of_map_entry(shape, key)
-                                             : NULL;
-        bool is_data = field < 0 && (inner != NULL || json_is(key, "*") || key_is_data(key));
+        int field = shape != nullptr ? shape_find_field(shape, key) : -1;
+        const Shape *inner = field >= 0         ? shape_of_field(shape, field)
+                             : shape != nullptr ? shape_of_map_entry(shape, key)
+                                                : nullptr;
+        bool is_data = field < 0 && (inner != nullptr || json_is(key, "*") || key_is_data(key));
 
         walk_sample(survey, sighting, inner, member,
                     path_append(path, is_data ? SEGMENT_WILDCARD : key));
@@ -257,7 +257,7 @@ walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, 
 static bool
 lies_under_changing_keys(const Sighting *sighting)
 {
-    for (const Sighting *above = sighting->parent; above != NULL; above = above->parent)
+    for (const Sighting *above = sighting->parent; above != nullptr; above = above->parent)
         if (above->is_shown && above->stray_keys >= FEWEST_CHANGING_KEYS &&
             (uint32) above->stray_keys > 3 * above->most_keys)
             return true;
@@ -293,9 +293,9 @@ describe_field(const Shape *shape, const char *path, bool required, bool is_abse
     initStringInfo(&line);
     appendStringInfo(&line, "%s: %s%s%s", quoted(path), type_names(shape->types),
                      required ? ", required" : "", is_absent ? ", ABSENT" : "");
-    if (shape->format != NULL)
+    if (shape->format != nullptr)
         appendStringInfo(&line, ", format %s", quoted(shape->format));
-    if (shape->pattern != NULL)
+    if (shape->pattern != nullptr)
         appendStringInfo(&line, ", pattern %s",
                          shortened(jvalue_cstring(shape->pattern), LONGEST_DESCRIPTION));
     for (int i = 0; i < Min(shape->allowed_count, ENUM_VALUES_SHOWN); i++)
@@ -304,7 +304,7 @@ describe_field(const Shape *shape, const char *path, bool required, bool is_abse
     if (shape->allowed_count > ENUM_VALUES_SHOWN)
         appendStringInfoString(&line, " ...");
     for (size_t i = 0; i < lengthof(notes); i++)
-        if (notes[i] != NULL)
+        if (notes[i] != nullptr)
             appendStringInfo(&line, ", %s",
                              shortened(jvalue_cstring(notes[i]), LONGEST_DESCRIPTION));
     return line.data;
@@ -318,12 +318,12 @@ outline_shape(Outline *outline, const Shape *shape, const char *path, bool requi
 
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
-    if (shape == NULL || outline->section->is_full ||
+    if (shape == nullptr || outline->section->is_full ||
         (outline->relevance == FIELD_AT_FAULT && above != NIL && !leads_to_fault(survey, path) &&
          !lies_within_fault(survey, path)))
         return;
     if ((is_absent || outline->relevance != FIELD_ABSENT) &&
-        key_map_get(outline->written, 0, jvalue_cstring(path)) == NULL) {
+        key_map_get(outline->written, 0, jvalue_cstring(path)) == nullptr) {
         key_map_put(outline->written, 0, jvalue_cstring(path), outline);
         section_add(outline->section, describe_field(shape, path, required, is_absent));
     }
@@ -361,7 +361,7 @@ write_symptoms(Section *section, Survey *survey, const List *symptoms)
         char *kind = pstrdup(lfirst(cell));
         char *subject = strchr(kind, ' ');
 
-        if (subject == NULL)
+        if (subject == nullptr)
             continue;
         *subject++ = '\0';
         if (subject[0] == '/' || subject[0] == '\0')
@@ -386,7 +386,7 @@ drift_messages(Schema *schema, const List *symptoms, const List *samples, bool s
     foreach (cell, samples) {
         JValue sample = jvalue_root(lfirst(cell));
 
-        walk_sample(&survey, NULL, root,
+        walk_sample(&survey, nullptr, root,
                     send_values ? sample : jvalue_root(mask_payload(root, sample)), "");
     }
     write_sightings(&strays, &survey);

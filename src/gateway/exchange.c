@@ -9,7 +9,7 @@
 #include "utils/memutils.h"
 
 /* A shorter key could be an ordinary word of an answer. */
-#define SHORTEST_HIDDEN_KEY 12
+constexpr int SHORTEST_HIDDEN_KEY = 12;
 
 static Enforcement
 enforcement_of(const Question *question, AskMode mode)
@@ -39,12 +39,12 @@ add_forms(Prompt *prompt, const Question *question, AskMode mode)
         const Form *form = lfirst(cell);
         SentForm *sent = palloc(sizeof(SentForm));
         const char *problem;
-        JNode *schema = prompt->strict ? subset_fit(form, model->schema_subset, &problem) : NULL;
+        JNode *schema = prompt->strict ? subset_fit(form, model->schema_subset, &problem) : nullptr;
 
-        prompt->strict = schema != NULL;
+        prompt->strict = schema != nullptr;
         *sent = (SentForm){form->name,
-                           form->description != NULL ? jnode_string(form->description) : NULL,
-                           schema != NULL ? schema : jnode_from(jvalue_root(form->document))};
+                           form->description != nullptr ? jnode_string(form->description) : nullptr,
+                           schema != nullptr ? schema : jnode_from(jvalue_root(form->document))};
         prompt->forms = lappend(prompt->forms, sent);
     }
 }
@@ -66,7 +66,7 @@ describe_forms(StringInfo text, const Question *question)
             schema = json_object_of("name", jnode_string(form->name), "description",
                                     jnode_string(form->description), "parameters", schema);
         appendStringInfo(text, "\n%s", json_print(jnode_to_value(schema)));
-        if (form->bundle != NULL && json_length(jvalue_root(form->bundle)) > 0)
+        if (form->bundle != nullptr && json_length(jvalue_root(form->bundle)) > 0)
             appendStringInfo(text, "\nThe schemas that it refers to:\n%s",
                              json_print(jvalue_root(form->bundle)));
     }
@@ -87,14 +87,14 @@ add_messages(Prompt *prompt, const Question *question, const Rung *rung)
         else
             prompt->turns = lappend(prompt->turns, message);
     }
-    if (rung->correction != NULL)
+    if (rung->correction != nullptr)
         appendStringInfo(&system, "An earlier answer was discarded: %s.\n\n", rung->correction);
     if (rung->mode == MODE_JSON ||
         (prompt->enforcement == BY_SCHEMA && prompt->model->schema_in_prompt))
         describe_forms(&system, question);
     else if (system.len > 0)
         system.data[system.len - 2] = '\0';
-    prompt->system = system.data[0] != '\0' ? jnode_string(system.data) : NULL;
+    prompt->system = system.data[0] != '\0' ? jnode_string(system.data) : nullptr;
 }
 
 /* Objects are merged, and where both have a value, ours stands. */
@@ -147,13 +147,13 @@ ready_call(Exchange *exchange, const Model *model, const char *body)
                         .timeout_ms = model->timeout_ms,
                         .max_reply_bytes = MAX_MODEL_REPLY_BYTES};
 
-    if (exchange->dialect->fixed_header != NULL)
+    if (exchange->dialect->fixed_header != nullptr)
         http.headers = list_make1(pstrdup(exchange->dialect->fixed_header));
-    if (model->key_file != NULL) {
+    if (model->key_file != nullptr) {
         const char *problem;
         const char *key = read_secret_file(model->key_file, &problem);
 
-        if (key == NULL) {
+        if (key == nullptr) {
             exchange->unsent = (CallResult){
                 CALL_UNREACHABLE,
                 .reason = MemoryContextStrdup(exchange->context,
@@ -179,7 +179,7 @@ exchange_begin(const Request *request, const Question *question, const Rung *run
                     .requested_mode = request->id != 0 ? MODE_STRICT : rung->mode,
                     .mode = rung->mode,
                     .step_down = rung->reason,
-                    .body = fits ? body : NULL,
+                    .body = fits ? body : nullptr,
                     .prompt_tokens = tokens};
     MemoryContext context =
         AllocSetContextCreate(CurrentMemoryContext, "selfheal model call", ALLOCSET_SMALL_SIZES);
@@ -200,23 +200,23 @@ exchange_begin(const Request *request, const Question *question, const Rung *run
 bool
 exchange_is_over(Exchange *exchange)
 {
-    return exchange->http == NULL || http_poll(exchange->http) != NULL;
+    return exchange->http == nullptr || http_poll(exchange->http) != nullptr;
 }
 
 /* Part of a reply is stored, and a server may echo what it was sent. */
 static void
 hide_key(char *body, const char *key)
 {
-    if (key == NULL || strlen(key) < SHORTEST_HIDDEN_KEY)
+    if (key == nullptr || strlen(key) < SHORTEST_HIDDEN_KEY)
         return;
-    for (char *found = strstr(body, key); found != NULL; found = strstr(found + 1, key))
+    for (char *found = strstr(body, key); found != nullptr; found = strstr(found + 1, key))
         memset(found, '*', strlen(key));
 }
 
 CallResult
 exchange_judge(Exchange *exchange, const Question *question)
 {
-    if (exchange->http == NULL)
+    if (exchange->http == nullptr)
         return exchange->unsent;
 
     HttpReply *reply = http_wait(exchange->http);

@@ -5,7 +5,7 @@
 #include "gateway/ladder.h"
 
 /* Errs towards more tokens than a model would count. */
-#define BYTES_PER_TOKEN 3
+constexpr int BYTES_PER_TOKEN = 3;
 
 /* Holds what is needed to judge the reply, so it can outlive the transaction that began it. */
 typedef struct Exchange {

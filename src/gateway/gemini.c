@@ -18,7 +18,7 @@ endpoint(const Model *model)
     initStringInfo(&path);
     appendStringInfoString(&path, "/" MODEL_PREFIX);
     for (const unsigned char *c = (const unsigned char *) name; *c != '\0'; c++)
-        if ((!IS_HIGHBIT_SET(*c) && isalnum(*c)) || strchr("-._", *c) != NULL)
+        if ((!IS_HIGHBIT_SET(*c) && isalnum(*c)) || strchr("-._", *c) != nullptr)
             appendStringInfoChar(&path, (char) *c);
         else
             appendStringInfo(&path, "%%%02X", *c);
@@ -29,7 +29,7 @@ endpoint(const Model *model)
 static JNode *
 content(const char *role, JNode *text)
 {
-    return json_object_of("role", role != NULL ? jnode_string(role) : NULL, "parts",
+    return json_object_of("role", role != nullptr ? jnode_string(role) : nullptr, "parts",
                           json_array_of(json_object_of("text", text)));
 }
 
@@ -45,9 +45,10 @@ write_tools(JNode *body, const Prompt *prompt)
         JNode *name = jnode_string(form->name);
 
         jnode_append(names, name);
-        jnode_append(functions, json_object_of("name", name, "description",
-                                               form->description != NULL ? form->description : name,
-                                               "parametersJsonSchema", form->schema));
+        jnode_append(functions,
+                     json_object_of("name", name, "description",
+                                    form->description != nullptr ? form->description : name,
+                                    "parametersJsonSchema", form->schema));
     }
     jnode_put(body, "tools", json_array_of(json_object_of("functionDeclarations", functions)));
     jnode_put(
@@ -78,7 +79,7 @@ write_body(const Prompt *prompt)
 
     JNode *body =
         json_object_of("contents", contents, "generationConfig", config, "systemInstruction",
-                       prompt->system != NULL ? content(NULL, prompt->system) : NULL);
+                       prompt->system != nullptr ? content(nullptr, prompt->system) : nullptr);
 
     if (prompt->enforcement == BY_TOOLS)
         write_tools(body, prompt);
@@ -93,7 +94,7 @@ read_reply(JValue reply)
     JValue usage = jvalue_get(reply, "usageMetadata");
     const char *blocked = json_string(jvalue_get(reply, "promptFeedback"), "blockReason");
     Utterance said = {.stop_word =
-                          blocked != NULL ? blocked : json_string(candidate, "finishReason"),
+                          blocked != nullptr ? blocked : json_string(candidate, "finishReason"),
                       .input_tokens = json_count(usage, "promptTokenCount"),
                       .output_tokens = json_count(usage, "candidatesTokenCount") +
                                        json_count(usage, "thoughtsTokenCount")};
@@ -113,7 +114,7 @@ read_reply(JValue reply)
             said.tool_arguments = arguments.type == J_OBJECT ? json_print(arguments) : "{}";
         }
     }
-    if (blocked != NULL ||
+    if (blocked != nullptr ||
         word_is_among(said.stop_word, "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII"))
         said.ending = ENDED_REFUSED;
     else if (word_is_among(said.stop_word, "MAX_TOKENS"))
@@ -123,4 +124,4 @@ read_reply(JValue reply)
     return said;
 }
 
-const Dialect gemini_dialect = {endpoint, NULL, write_body, read_reply};
+const Dialect gemini_dialect = {endpoint, nullptr, write_body, read_reply};

@@ -10,8 +10,8 @@
 #include "miscadmin.h"
 
 #define DIGITS "0123456789"
-#define LONGEST_NUMBER 1000
-#define MULTIPLICATION_SIGN 0xD7
+constexpr int LONGEST_NUMBER = 1000;
+constexpr int MULTIPLICATION_SIGN = 0xD7;
 #define MINUS_SIGN "\xE2\x88\x92"
 
 typedef struct Source {
@@ -64,8 +64,8 @@ end_of_number(const char *start, bool commas_divide)
 static const Jsonb *
 read_number(const char *start, const char *end, bool negative)
 {
-    const char *last_dot = NULL;
-    const char *last_comma = NULL;
+    const char *last_dot = nullptr;
+    const char *last_comma = nullptr;
     int marks = 0;
 
     for (const char *c = start; c < end; c++) {
@@ -74,14 +74,14 @@ read_number(const char *start, const char *end, bool negative)
         marks += *c == '.' || *c == ',';
     }
 
-    const char *point = last_dot != NULL && last_comma != NULL ? Max(last_dot, last_comma)
-                        : marks > 1                            ? NULL
-                        : last_dot != NULL                     ? last_dot
-                                                               : last_comma;
+    const char *point = last_dot != nullptr && last_comma != nullptr ? Max(last_dot, last_comma)
+                        : marks > 1                                  ? nullptr
+                        : last_dot != nullptr                        ? last_dot
+                                                                     : last_comma;
     StringInfoData number;
 
-    if (marks == 1 && last_comma != NULL && strspn(last_comma + 1, DIGITS) == 3)
-        return NULL;
+    if (marks == 1 && last_comma != nullptr && strspn(last_comma + 1, DIGITS) == 3)
+        return nullptr;
     initStringInfo(&number);
     appendStringInfoString(&number, negative ? "-" : "");
     while (*start == '0' && is_digit(start[1]))
@@ -92,7 +92,7 @@ read_number(const char *start, const char *end, bool negative)
         else if (c == point)
             appendStringInfoChar(&number, '.');
         else if (strspn(c + 1, DIGITS) != 3)
-            return NULL;
+            return nullptr;
     }
     return json_parse_strictly(number.data, number.len);
 }
@@ -116,7 +116,7 @@ index_numbers(Source *source)
     for (const char *c = source->text; c < source->end;) {
         CHECK_FOR_INTERRUPTS();
         if (!is_digit(*c)) {
-            in_array = *c == '[' || (in_array && strchr("]{:", *c) == NULL);
+            in_array = *c == '[' || (in_array && strchr("]{:", *c) == nullptr);
             c++;
             continue;
         }
@@ -125,11 +125,11 @@ index_numbers(Source *source)
         bool is_cut = source->is_truncated && end + strspn(end, ".eE+-") >= source->end;
         const Jsonb *number =
             end - c > LONGEST_NUMBER || is_cut || follows_mark(source, c, ".")
-                ? NULL
+                ? nullptr
                 : read_number(c, end,
                               follows_mark(source, c, "-") || follows_mark(source, c, MINUS_SIGN));
 
-        if (number != NULL)
+        if (number != nullptr)
             key_map_put(source->numbers, jvalue_hash(jvalue_root(number)), jvalue_cstring(""),
                         unconstify(Jsonb *, number));
         c = end;
@@ -141,7 +141,7 @@ has_number(const Source *source, JValue number)
 {
     const Jsonb *found = key_map_get(source->numbers, jvalue_hash(number), jvalue_cstring(""));
 
-    return found != NULL && jvalue_equal(jvalue_root(found), number);
+    return found != nullptr && jvalue_equal(jvalue_root(found), number);
 }
 
 /* Whole words only: "Ann" is not found in "Anna". */
@@ -150,7 +150,7 @@ has_words(const Source *source, const char *words)
 {
     size_t length = strlen(words);
 
-    for (const char *at = strstr(source->text, words); at != NULL; at = strstr(at + 1, words)) {
+    for (const char *at = strstr(source->text, words); at != nullptr; at = strstr(at + 1, words)) {
         bool starts_inside =
             at > source->text && is_word_character(at - 1) && is_word_character(at);
         bool ends_inside = is_word_character(at + length - 1) && is_word_character(at + length);
@@ -169,7 +169,7 @@ has_value(const Source *source, JValue value)
     case J_STRING:
         /* The second form has the quotes and escapes that broken JSON would. */
         return (value.length > 0 && has_words(source, jvalue_to_cstring(value))) ||
-               strstr(source->text, json_print(value)) != NULL;
+               strstr(source->text, json_print(value)) != nullptr;
     case J_NUMBER:
         return has_number(source, value);
     case J_TRUE:
@@ -204,8 +204,8 @@ record_is_grounded(JValue record, const char *text)
     Source source = {text, text + strlen(text), .numbers = key_map_create(64)};
     ParseResult parsed;
 
-    parse_document(text, source.end - text, (ParseOptions){0}, &parsed);
-    source.is_truncated = parsed.cause != NULL && strcmp(parsed.cause, "truncated") == 0;
+    parse_document(text, source.end - text, (ParseOptions){}, &parsed);
+    source.is_truncated = parsed.cause != nullptr && strcmp(parsed.cause, "truncated") == 0;
     index_numbers(&source);
     return has_every_value(&source, record);
 }

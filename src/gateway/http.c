@@ -43,11 +43,11 @@ require_memory(bool obtained)
 static void
 close_connection(HttpCall *call)
 {
-    if (call->multi == NULL)
+    if (call->multi == nullptr)
         return;
     curl_multi_remove_handle(call->multi, call->easy);
     curl_multi_cleanup(call->multi);
-    call->multi = NULL;
+    call->multi = nullptr;
 }
 
 static void
@@ -80,7 +80,7 @@ receive(char *data, size_t size, size_t count, void *arg)
 static const char *
 url_part(CURLU *url, CURLUPart which)
 {
-    char *part = NULL;
+    char *part = nullptr;
     char copy[256] = "";
 
     if (curl_url_get(url, which, &part, 0) == CURLUE_OK)
@@ -98,7 +98,7 @@ is_loopback(const char *host)
     if (inet_pton(AF_INET, host, &address) == 1)
         return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
     return strcmp(host, "[::1]") == 0 ||
-           pg_strcasecmp(last_dot != NULL ? last_dot + 1 : host, "localhost") == 0;
+           pg_strcasecmp(last_dot != nullptr ? last_dot + 1 : host, "localhost") == 0;
 }
 
 static bool
@@ -120,7 +120,7 @@ add_header(HttpCall *call, const char *header)
 {
     struct curl_slist *longer = curl_slist_append(call->headers, header);
 
-    require_memory(longer != NULL);
+    require_memory(longer != nullptr);
     call->headers = longer;
 }
 
@@ -170,7 +170,7 @@ http_start(const HttpRequest *request, MemoryContext parent)
     call->multi = curl_multi_init();
     call->easy = curl_easy_init();
     call->url = curl_url();
-    require_memory(call->multi != NULL && call->easy != NULL && call->url != NULL);
+    require_memory(call->multi != nullptr && call->easy != nullptr && call->url != nullptr);
     if (set_url(call, request->url)) {
         set_options(call, request);
         require_memory(curl_multi_add_handle(call->multi, call->easy) == CURLM_OK);
@@ -189,7 +189,7 @@ http_header(HttpCall *call, const char *name)
     struct curl_header *header;
 
     if (curl_easy_header(call->easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
-        return NULL;
+        return nullptr;
     return header->value;
 }
 
@@ -198,7 +198,7 @@ read_number(const char *text, double *number)
 {
     char *end;
 
-    if (text == NULL)
+    if (text == nullptr)
         return false;
     *number = strtod(text, &end);
     return end != text && *end == '\0' && *number >= 0;
@@ -213,7 +213,7 @@ retry_after_ms(HttpCall *call)
         const char *value = http_header(call, "Retry-After");
 
         if (!read_number(value, &wait))
-            wait = value != NULL ? difftime(curl_getdate(value, NULL), time(NULL)) : 0;
+            wait = value != nullptr ? difftime(curl_getdate(value, nullptr), time(nullptr)) : 0;
         wait *= 1000;
     }
     return (int64) Max(0, Min(wait, MAX_RETRY_AFTER_MS));
@@ -236,7 +236,7 @@ finish(HttpCall *call, CURLcode code)
     reply->body[reply->length] = '\0';
 
     /* Unlike libcurl's error buffer, these phrases never name the host. */
-    reply->problem = code == CURLE_OK ? NULL : curl_easy_strerror(code);
+    reply->problem = code == CURLE_OK ? nullptr : curl_easy_strerror(code);
     if (code == CURLE_OK)
         reply->result = HTTP_ANSWERED;
     else if (call->overflowed) {
@@ -264,21 +264,21 @@ http_poll(HttpCall *call)
     sigfillset(&every_signal);
     sigprocmask(SIG_SETMASK, &every_signal, &previous);
     CURLMcode state = curl_multi_perform(call->multi, &count);
-    sigprocmask(SIG_SETMASK, &previous, NULL);
+    sigprocmask(SIG_SETMASK, &previous, nullptr);
 
     const CURLMsg *message = curl_multi_info_read(call->multi, &count);
 
-    if (message != NULL && message->msg == CURLMSG_DONE)
+    if (message != nullptr && message->msg == CURLMSG_DONE)
         finish(call, message->data.result);
     else if (state != CURLM_OK)
         finish(call, CURLE_FAILED_INIT);
-    return call->finished ? &call->reply : NULL;
+    return call->finished ? &call->reply : nullptr;
 }
 
 HttpReply *
 http_wait(HttpCall *call)
 {
-    while (http_poll(call) == NULL) {
+    while (http_poll(call) == nullptr) {
         (void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, HTTP_POLL_MS,
                          PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
@@ -314,7 +314,7 @@ read_secret_file(const char *path, const char **problem)
     ssize_t length = read_small_file(path, buffer, sizeof(buffer), problem);
 
     if (length < 0)
-        return NULL;
+        return nullptr;
 
     const char *start = length >= 3 && memcmp(buffer, "\xEF\xBB\xBF", 3) == 0 ? buffer + 3 : buffer;
     const char *end = buffer + length;
@@ -324,14 +324,14 @@ read_secret_file(const char *path, const char **problem)
     while (start < end && isspace((unsigned char) end[-1]))
         end--;
 
-    *problem = NULL;
+    *problem = nullptr;
     if (length > MAX_SECRET_BYTES)
         *problem = "the file is longer than " CppAsString2(MAX_SECRET_BYTES) " bytes";
     else if (start == end)
         *problem = "the file is empty";
     /* Anything else could end a header and begin another. */
-    for (const char *c = start; c < end && *problem == NULL; c++)
+    for (const char *c = start; c < end && *problem == nullptr; c++)
         if (*c <= ' ' || *c > '~')
             *problem = "the file must hold one line of ASCII, without spaces";
-    return *problem == NULL ? pnstrdup(start, end - start) : NULL;
+    return *problem == nullptr ? pnstrdup(start, end - start) : nullptr;
 }

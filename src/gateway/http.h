@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 
 /* How soon a step should be due again while it has a call in flight. */
-#define HTTP_POLL_MS 10
+constexpr int HTTP_POLL_MS = 10;
 
 typedef struct HttpRequest {
     const char *url;

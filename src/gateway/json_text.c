@@ -13,9 +13,9 @@ json_parse_strictly(const char *text, size_t length)
     ParseResult result;
 
     if (!pg_verify_mbstr(PG_UTF8, text, (int) length, true))
-        return NULL;
-    parse_document(text, length, (ParseOptions){0}, &result);
-    return result.fixes == 0 ? result.value : NULL;
+        return nullptr;
+    parse_document(text, length, (ParseOptions){}, &result);
+    return result.fixes == 0 ? result.value : nullptr;
 }
 
 const Jsonb *
@@ -23,7 +23,7 @@ json_literal(const char *text)
 {
     const Jsonb *document = json_parse_strictly(text, strlen(text));
 
-    if (document == NULL)
+    if (document == nullptr)
         elog(ERROR, "malformed JSON literal");
     return document;
 }
@@ -33,7 +33,7 @@ json_print(JValue value)
 {
     Jsonb *document = jvalue_to_jsonb(value);
 
-    return JsonbToCString(NULL, &document->root, (int) VARSIZE(document));
+    return JsonbToCString(nullptr, &document->root, (int) VARSIZE(document));
 }
 
 char *
@@ -41,7 +41,7 @@ json_string(JValue object, const char *key)
 {
     JValue value = jvalue_get(object, key);
 
-    return value.type == J_STRING ? jvalue_to_cstring(value) : NULL;
+    return value.type == J_STRING ? jvalue_to_cstring(value) : nullptr;
 }
 
 bool
@@ -86,8 +86,8 @@ json_object_from(const void *const *keys_and_nodes)
 {
     JNode *object = jnode_object();
 
-    for (const void *const *pair = keys_and_nodes; pair[0] != NULL; pair += 2)
-        if (pair[1] != NULL)
+    for (const void *const *pair = keys_and_nodes; pair[0] != nullptr; pair += 2)
+        if (pair[1] != nullptr)
             jnode_put(object, pair[0], unconstify(void *, pair[1]));
     return object;
 }

@@ -27,7 +27,7 @@ extern int64 json_count(JValue object, const char *key);
 extern uint32 json_length(JValue value);
 
 /* An object of the given keys and nodes. A NULL node leaves its key out. */
-#define json_object_of(...) json_object_from((const void *[]){__VA_ARGS__, NULL})
+#define json_object_of(...) json_object_from((const void *[]) {__VA_ARGS__, nullptr})
 extern JNode *json_object_from(const void *const *keys_and_nodes);
 
 extern JNode *json_array_of(JNode *only_item);

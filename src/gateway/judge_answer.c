@@ -35,11 +35,11 @@ parse_answer(const char *text)
     const char *end = start + strlen(start);
     const char *thought_end = strstr(start, "</think>");
 
-    if (starts_with(start, "<think>") && thought_end != NULL) {
+    if (starts_with(start, "<think>") && thought_end != nullptr) {
         start = thought_end + strlen("</think>");
         start += strspn(start, WHITE_SPACE);
     }
-    while (end > start && strchr(WHITE_SPACE, end[-1]) != NULL)
+    while (end > start && strchr(WHITE_SPACE, end[-1]) != nullptr)
         end--;
     if (end - start >= 2 * (int) strlen(FENCE) && starts_with(start, FENCE) &&
         starts_with(end - strlen(FENCE), FENCE)) {
@@ -75,9 +75,9 @@ find_form(const Question *question, const char *name)
     ListCell *cell;
 
     foreach (cell, question->forms)
-        if (name != NULL && strcmp(((const Form *) lfirst(cell))->name, name) == 0)
+        if (name != nullptr && strcmp(((const Form *) lfirst(cell))->name, name) == 0)
             return lfirst(cell);
-    return NULL;
+    return nullptr;
 }
 
 /* Finds the value that was given, and the form that it claims to fit. */
@@ -89,12 +89,12 @@ open_envelope(const Utterance *said, const Question *question, bool expects_tool
         return fail_envelope(result, expects_tool_call
                                          ? "the answer is not exactly one tool call"
                                          : "the answer calls a tool, and none was offered");
-    if (result->answer == NULL)
+    if (result->answer == nullptr)
         return fail_envelope(result, "the answer is empty");
 
     const Jsonb *document = parse_answer(result->answer);
 
-    if (document == NULL)
+    if (document == nullptr)
         return fail_envelope(result, "the answer is not valid JSON, or has prose around it");
     *value = jvalue_root(document);
     *form = linitial(question->forms);
@@ -104,7 +104,7 @@ open_envelope(const Utterance *said, const Question *question, bool expects_tool
         *form = find_form(question, json_string(*value, "name"));
         *value = jvalue_get(*value, "arguments");
     }
-    if (*form == NULL)
+    if (*form == nullptr)
         return fail_envelope(result, "the answer calls an unknown tool");
     return value->type != J_ABSENT || fail_envelope(result, "the tool call has no arguments");
 }
@@ -115,9 +115,9 @@ check_schema(const Form *form, JValue value, CallResult *result)
     const SchemaError *error = first_schema_error(form->schema, value);
 
     /* The place in the schema: the one in the answer may hold a key that is data. */
-    return error == NULL || fail(result, CALL_INVALID, "schema",
-                                 psprintf("the answer fails its schema at %s: %s",
-                                          error->schema_path, error->message));
+    return error == nullptr || fail(result, CALL_INVALID, "schema",
+                                    psprintf("the answer fails its schema at %s: %s",
+                                             error->schema_path, error->message));
 }
 
 void
@@ -126,7 +126,7 @@ judge_answer(const HttpReply *reply, const Dialect *dialect, const Question *que
 {
     const Jsonb *envelope = json_parse_strictly(reply->body, reply->length);
 
-    if (envelope == NULL) {
+    if (envelope == nullptr) {
         fail_envelope(result, "the reply is not valid JSON");
         return;
     }

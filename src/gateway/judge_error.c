@@ -3,7 +3,7 @@
 
 #include "gateway/judge.h"
 
-#define LONGEST_CODE 48
+constexpr int LONGEST_CODE = 48;
 #define DAY_MS (SECS_PER_DAY * INT64CONST(1000))
 
 #define QUOTA_CODES                                                                                \
@@ -26,7 +26,7 @@ typedef struct Complaint {
 const char *
 reason_with_code(const char *reason, const char *code)
 {
-    if (code == NULL || code[0] == '\0' || strlen(code) > LONGEST_CODE ||
+    if (code == nullptr || code[0] == '\0' || strlen(code) > LONGEST_CODE ||
         (code[strspn(code, "abcdefghijklmnopqrstuvwxyz_")] != '\0' &&
          code[strspn(code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")] != '\0'))
         return reason;
@@ -56,16 +56,16 @@ read_google_details(JValue details, Complaint *complaint)
         JValue detail = jvalue_item(details, i);
         JValue violations = jvalue_get(detail, "violations");
         const char *delay = json_string(detail, "retryDelay");
-        double seconds = delay != NULL ? strtod(delay, NULL) : 0;
+        double seconds = delay != nullptr ? strtod(delay, nullptr) : 0;
 
         if (seconds > 0)
             complaint->retry_after_ms = (int64) (Min(seconds, SECS_PER_DAY) * 1000);
-        if (complaint->code == NULL)
+        if (complaint->code == nullptr)
             complaint->code = json_string(detail, "reason");
         for (uint32 j = 0; j < json_length(violations); j++) {
             const char *quota = json_string(jvalue_item(violations, j), "quotaId");
 
-            complaint->daily_quota |= quota != NULL && strstr(quota, "PerDay") != NULL;
+            complaint->daily_quota |= quota != nullptr && strstr(quota, "PerDay") != nullptr;
         }
     }
 }
@@ -74,7 +74,7 @@ static Complaint
 read_complaint(const HttpReply *reply)
 {
     const Jsonb *document = json_parse_strictly(reply->body, reply->length);
-    JValue root = document != NULL ? jvalue_root(document) : JVALUE_ABSENT;
+    JValue root = document != nullptr ? jvalue_root(document) : JVALUE_ABSENT;
 
     if (root.type == J_ARRAY)
         root = jvalue_item(root, 0);
@@ -87,11 +87,11 @@ read_complaint(const HttpReply *reply)
                            .message = json_string(error, "message")};
 
     read_google_details(details, &complaint);
-    if (complaint.code == NULL)
+    if (complaint.code == nullptr)
         complaint.code = json_string(error, "code");
-    if (complaint.type == NULL)
+    if (complaint.type == nullptr)
         complaint.type = json_string(error, "status");
-    if (complaint.message == NULL)
+    if (complaint.message == nullptr)
         complaint.message = json_string(root, "error");
     return complaint;
 }
@@ -105,7 +105,7 @@ is_coded(const Complaint *complaint, const char *codes)
 static bool
 mentions(const Complaint *complaint, const char *phrase)
 {
-    return complaint->message != NULL && strstr(complaint->message, phrase) != NULL;
+    return complaint->message != nullptr && strstr(complaint->message, phrase) != nullptr;
 }
 
 /* Anthropic reports a spent balance, or a limit that the customer set, as a plain 400. */
@@ -178,7 +178,7 @@ judge_error(const HttpReply *reply, const char *should_retry, CallResult *result
 
     result->outcome = sort_error(reply->status, &complaint, should_retry, &meaning);
     result->reason = reason_with_code(psprintf("%s, HTTP %d", meaning, reply->status),
-                                      complaint.code != NULL ? complaint.code : complaint.type);
+                                      complaint.code != nullptr ? complaint.code : complaint.type);
     result->retry_after_ms =
         complaint.daily_quota ? DAY_MS : Max(result->retry_after_ms, complaint.retry_after_ms);
     if (result->outcome == CALL_REFUSED)

@@ -4,9 +4,9 @@
 #include "gateway/ladder.h"
 #include "gateway/subset.h"
 
-#define JSON_MODE_TRIES 2
-#define MAX_CALLS_UNAVAILABLE 12
-#define MAX_CALLS_INTERRUPTED 3
+constexpr int JSON_MODE_TRIES = 2;
+constexpr int MAX_CALLS_UNAVAILABLE = 12;
+constexpr int MAX_CALLS_INTERRUPTED = 3;
 
 /* A preferred model that will be back this soon is waited for. */
 #define WORTH_WAITING_USECS (3 * USECS_PER_SEC)
@@ -19,18 +19,19 @@ ladder_mode_problem(const Model *model, const Question *question, AskMode mode)
     if (!model->has_mode[mode])
         return psprintf("the model has no %s mode", mode_name(mode));
     if (mode == MODE_JSON)
-        return NULL;
+        return nullptr;
     if (question->offers_tools && !model->has_mode[MODE_TOOL])
         return "the model has no tool calls";
     foreach (cell, question->forms) {
         const char *problem;
 
-        if (mode == MODE_STRICT && subset_fit(lfirst(cell), model->schema_subset, &problem) == NULL)
+        if (mode == MODE_STRICT &&
+            subset_fit(lfirst(cell), model->schema_subset, &problem) == nullptr)
             return psprintf("the schema is outside the model's strict subset: %s", problem);
         if (!subset_is_plain_object(lfirst(cell)))
             return "the schema is not that of an object in one document";
     }
-    return NULL;
+    return nullptr;
 }
 
 /* What one version of one model has done with the question so far. */
@@ -44,7 +45,7 @@ typedef struct Past {
 static Past
 past_of(const Model *model, const List *calls)
 {
-    Past past = {0};
+    Past past = {};
     int unavailable = 0;
     int interrupted = 0;
     ListCell *cell;
@@ -77,19 +78,19 @@ highest_rung(const Model *model, const Question *question, const List *calls)
 {
     Past past = past_of(model, calls);
     AskMode lowest = question->strict_only ? MODE_STRICT : MODE_JSON;
-    const char *passed = NULL;
+    const char *passed = nullptr;
 
-    if (past.given_up != NULL)
+    if (past.given_up != nullptr)
         return (Rung){.reason = past.given_up};
     for (AskMode mode = MODE_STRICT; mode <= lowest; mode++) {
         const char *problem = past.failures[mode] >= (mode == MODE_JSON ? JSON_MODE_TRIES : 1)
                                   ? past.reasons[mode]
                                   : ladder_mode_problem(model, question, mode);
 
-        if (problem == NULL)
+        if (problem == nullptr)
             return (Rung){model, mode, passed, .correction = past.correction};
         problem = psprintf("%s: %s", mode_name(mode), problem);
-        passed = passed == NULL ? problem : psprintf("%s; %s", passed, problem);
+        passed = passed == nullptr ? problem : psprintf("%s; %s", passed, problem);
     }
     return (Rung){.reason = passed};
 }
@@ -97,36 +98,36 @@ highest_rung(const Model *model, const Question *question, const List *calls)
 Rung
 ladder_next(const Question *question, const List *models, const List *past_calls, TimestampTz now)
 {
-    const Model *resting = NULL;
-    const char *exhausted = NULL;
+    const Model *resting = nullptr;
+    const char *exhausted = nullptr;
     ListCell *cell;
 
     foreach (cell, models) {
         const Model *model = lfirst(cell);
 
-        if (question->model_name != NULL && strcmp(question->model_name, model->name) != 0)
+        if (question->model_name != nullptr && strcmp(question->model_name, model->name) != 0)
             continue;
 
         Rung rung = highest_rung(model, question, past_calls);
 
-        if (rung.model == NULL) {
-            if (exhausted == NULL)
+        if (rung.model == nullptr) {
+            if (exhausted == nullptr)
                 exhausted = psprintf("no model gave a usable answer; model \"%s\", %s", model->name,
                                      rung.reason);
             continue;
         }
         if (model->resume_at <= now)
             return rung;
-        if (resting == NULL || model->resume_at < resting->resume_at)
+        if (resting == nullptr || model->resume_at < resting->resume_at)
             resting = model;
         if (model->resume_at <= now + WORTH_WAITING_USECS)
             break;
     }
-    if (resting != NULL)
+    if (resting != nullptr)
         return (Rung){.reason =
                           psprintf("model \"%s\" is failing: %s", resting->name, resting->problem),
                       .retry_at = resting->resume_at};
-    if (exhausted != NULL)
+    if (exhausted != nullptr)
         return (Rung){.reason = exhausted};
     return (Rung){.reason = "no model that it may use is enabled", .retry_at = DT_NOEND};
 }

@@ -17,20 +17,20 @@ static CallResult
 probe(const Model *model, AskMode mode, const Question *question, const Contract *contract)
 {
     const char *obstacle = queue_obstacle();
-    Request request = {.schema_id = contract != NULL ? contract->schema_id : NULL,
-                       .schema_version = contract != NULL ? contract->version : NULL,
+    Request request = {.schema_id = contract != nullptr ? contract->schema_id : nullptr,
+                       .schema_version = contract != nullptr ? contract->version : nullptr,
                        .workflow = "probe",
                        .requested_by = current_actor()};
 
     /* Not an error, which would roll back the record of the calls before it. */
-    if (obstacle != NULL)
+    if (obstacle != nullptr)
         return (CallResult){CALL_DENIED, .reason = obstacle};
 
     Exchange *exchange = exchange_begin(&request, question, &(Rung){.model = model, .mode = mode});
     CallResult result = exchange_judge(exchange, question);
 
     queue_end_call(exchange->call_id, &result);
-    result.reason = result.reason != NULL ? pstrdup(result.reason) : NULL;
+    result.reason = result.reason != nullptr ? pstrdup(result.reason) : nullptr;
     exchange_end(exchange);
     return result;
 }
@@ -49,7 +49,7 @@ SQL_FUNCTION(heal_probe_model)
     Model found = *model;
     Question question = {.messages = list_make1(message_make("user", "Give a greeting.")),
                          .forms =
-                             list_make1(form_inline("probe", NULL, json_literal(probe_schema)))};
+                             list_make1(form_inline("probe", nullptr, json_literal(probe_schema)))};
     bool any_works = false;
 
     InitMaterializedSRF(fcinfo, 0);
@@ -57,7 +57,7 @@ SQL_FUNCTION(heal_probe_model)
     for (AskMode mode = MODE_STRICT; mode < MODE_COUNT; mode++) {
         model->has_mode[MODE_STRICT] = found.has_mode[MODE_STRICT];
 
-        CallResult result = probe(model, mode, &question, NULL);
+        CallResult result = probe(model, mode, &question, nullptr);
 
         return_row(fcinfo, model, mode_name(mode), &result);
         any_works |= result.outcome == CALL_ACCEPTED;
@@ -89,10 +89,10 @@ SQL_FUNCTION(heal_probe_schema)
 
         for (AskMode mode = MODE_STRICT; mode < MODE_COUNT; mode++) {
             const char *problem = ladder_mode_problem(model, &question, mode);
-            CallResult result = {problem != NULL ? CALL_UNSUPPORTED : CALL_ACCEPTED,
+            CallResult result = {problem != nullptr ? CALL_UNSUPPORTED : CALL_ACCEPTED,
                                  .reason = problem};
 
-            if (problem == NULL && makes_calls)
+            if (problem == nullptr && makes_calls)
                 result = probe(model, mode, &question, contract);
             return_row(fcinfo, model, mode_name(mode), &result);
             if (result.outcome != CALL_UNSUPPORTED && result.outcome != CALL_INVALID)
@@ -107,7 +107,7 @@ SQL_FUNCTION(selfheal_key_file_problem)
 {
     const char *problem;
 
-    if (read_secret_file(text_to_cstring(PG_GETARG_TEXT_PP(0)), &problem) != NULL)
+    if (read_secret_file(text_to_cstring(PG_GETARG_TEXT_PP(0)), &problem) != nullptr)
         PG_RETURN_NULL();
     PG_RETURN_TEXT_P(cstring_to_text(problem));
 }

@@ -46,7 +46,7 @@ provider_url(const Model *model)
     if (length > endpoint_length && strcmp(base + length - endpoint_length, endpoint) == 0)
         endpoint = "";
     return psprintf("%s%s%s%s", base,
-                    host != NULL && strchr(host + 2, '/') == NULL ? provider->base_path : "",
+                    host != nullptr && strchr(host + 2, '/') == nullptr ? provider->base_path : "",
                     endpoint, query);
 }
 
@@ -78,19 +78,19 @@ append_turns(JNode *messages, const Prompt *prompt)
 void
 utterance_add_text(Utterance *utterance, const char *text)
 {
-    if (text == NULL)
+    if (text == nullptr)
         return;
 
     const char *before = utterance->text;
 
-    utterance->text = psprintf("%s%s", before != NULL ? before : "", text);
-    if (before != NULL)
+    utterance->text = psprintf("%s%s", before != nullptr ? before : "", text);
+    if (before != nullptr)
         pfree(unconstify(char *, before));
 }
 
 bool
 word_is_among(const char *word, const char *list)
 {
-    return word != NULL && strchr(word, ' ') == NULL &&
-           strstr(psprintf(" %s ", list), psprintf(" %s ", word)) != NULL;
+    return word != nullptr && strchr(word, ' ') == nullptr &&
+           strstr(psprintf(" %s ", list), psprintf(" %s ", word)) != nullptr;
 }

@@ -15,9 +15,9 @@ message_make(const char *role, const char *content)
 }
 
 static const Jsonb *
-find_nothing(void *arg pg_attribute_unused(), const char *reference pg_attribute_unused())
+find_nothing(void *, const char *)
 {
-    return NULL;
+    return nullptr;
 }
 
 Form *
@@ -25,8 +25,9 @@ form_inline(const char *name, const char *description, const Jsonb *document)
 {
     Form *form = palloc(sizeof(Form));
 
-    (void) schema_check(document, NULL, find_nothing, NULL);
-    *form = (Form){name, description, document, NULL, schema_open(document, NULL, NULL, true)};
+    (void) schema_check(document, nullptr, find_nothing, nullptr);
+    *form =
+        (Form){name, description, document, nullptr, schema_open(document, nullptr, nullptr, true)};
     return form;
 }
 
@@ -35,7 +36,7 @@ form_registered(const Contract *contract)
 {
     Form *form = palloc(sizeof(Form));
 
-    *form = (Form){"result", NULL, contract->document, queue_schema_bundle(contract),
+    *form = (Form){"result", nullptr, contract->document, queue_schema_bundle(contract),
                    contract->setup.knowledge.schema};
     return form;
 }
@@ -48,7 +49,7 @@ question_read_inline_forms(Question *question, JValue envelope)
     question->offers_tools = tools.type == J_ARRAY;
     if (!question->offers_tools) {
         question->forms = list_make1(
-            form_inline("result", NULL, jvalue_to_jsonb(jvalue_get(envelope, "schema"))));
+            form_inline("result", nullptr, jvalue_to_jsonb(jvalue_get(envelope, "schema"))));
         return;
     }
     for (uint32 i = 0; i < jvalue_count(tools); i++) {
@@ -73,7 +74,7 @@ first_schema_error(Schema *schema, JValue value)
     Validity validity = schema_validate(schema, value);
 
     if (validity == VALID || validity == VALID_WITH_STRAYS)
-        return NULL;
+        return nullptr;
 
     List *errors = validity == INVALID ? schema_errors(schema, value) : NIL;
 

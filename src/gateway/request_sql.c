@@ -40,10 +40,10 @@ refuse_envelope(const char *problem)
 static void
 check_envelope(JValue envelope)
 {
-    Schema *schema = form_inline("", NULL, json_literal(envelope_schema))->schema;
+    Schema *schema = form_inline("", nullptr, json_literal(envelope_schema))->schema;
     const SchemaError *error = first_schema_error(schema, envelope);
 
-    if (error != NULL)
+    if (error != nullptr)
         refuse_envelope(psprintf("at \"%s\", %s", error->path, error->message));
 
     JValue messages = jvalue_get(envelope, "messages");
@@ -69,11 +69,11 @@ add_request(const Jsonb *document)
     const char *model = json_string(envelope, "model");
     const char *schema_id = json_string(envelope, "schema_id");
 
-    if (model != NULL && strcmp(model, "auto") != 0)
+    if (model != nullptr && strcmp(model, "auto") != 0)
         (void) model_named(model);
-    if (schema_id == NULL) {
-        question_read_inline_forms(&(Question){0}, envelope);
-        return queue_add_request(NULL, document);
+    if (schema_id == nullptr) {
+        question_read_inline_forms(&(Question){}, envelope);
+        return queue_add_request(nullptr, document);
     }
 
     int64 request_id = queue_add_request(registry_acquire(schema_id), document);
@@ -84,14 +84,14 @@ add_request(const Jsonb *document)
 
 /* The caller's statement holds the text, so no error from further in may log it. */
 static void
-hide_values(void *arg pg_attribute_unused())
+hide_values(void *)
 {
     errhidevalues();
 }
 
 SQL_FUNCTION(heal_request)
 {
-    ErrorContextCallback hiding = {error_context_stack, hide_values, NULL};
+    ErrorContextCallback hiding = {error_context_stack, hide_values, nullptr};
 
     error_context_stack = &hiding;
 
@@ -103,7 +103,7 @@ SQL_FUNCTION(heal_request)
 
 SQL_FUNCTION(heal_extract)
 {
-    ErrorContextCallback hiding = {error_context_stack, hide_values, NULL};
+    ErrorContextCallback hiding = {error_context_stack, hide_values, nullptr};
 
     error_context_stack = &hiding;
 

@@ -10,12 +10,12 @@
 
 /* Slack allows 3,000 characters to a section. Counting bytes, after escaping, is on the safe side.
  */
-#define SECTION_BYTES 3000
+constexpr int SECTION_BYTES = 3000;
 /* It allows 50 blocks too, but turns down messages that are long as a whole. */
-#define SECTIONS_PER_MESSAGE 4
-#define TIMEOUT_MS 10000
-#define MAX_REPLY_BYTES (64 * 1024)
-#define MAX_ERROR_WORD_BYTES 40
+constexpr int SECTIONS_PER_MESSAGE = 4;
+constexpr int TIMEOUT_MS = 10000;
+constexpr int MAX_REPLY_BYTES = 64 * 1024;
+constexpr int MAX_ERROR_WORD_BYTES = 40;
 
 static const char *
 entity_for(char character)
@@ -28,7 +28,7 @@ entity_for(char character)
     case '>':
         return "&gt;";
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -36,7 +36,7 @@ entity_for(char character)
 static const char *
 fill_section(StringInfo section, const char *text)
 {
-    const char *next_line = NULL;
+    const char *next_line = nullptr;
     int whole_lines = 0;
 
     while (*text != '\0') {
@@ -124,14 +124,14 @@ slack_read_url(const char *path, const char **problem)
 {
     if (is_url(path)) {
         *problem = "the setting holds a URL, where it should name a file that holds the URL";
-        return NULL;
+        return nullptr;
     }
 
     char *url = read_secret_file(path, problem);
 
-    if (url != NULL && !is_url(url)) {
+    if (url != nullptr && !is_url(url)) {
         *problem = "the file does not hold an http or https URL";
-        return NULL;
+        return nullptr;
     }
     return url;
 }
@@ -151,7 +151,7 @@ static bool
 has_error_word(const HttpReply *reply)
 {
     return reply->length > 0 && reply->length <= MAX_ERROR_WORD_BYTES &&
-           strchr(reply->body, '_') != NULL &&
+           strchr(reply->body, '_') != nullptr &&
            strspn(reply->body, "abcdefghijklmnopqrstuvwxyz_") == (size_t) reply->length;
 }
 
@@ -162,7 +162,7 @@ slack_outcome(const HttpReply *reply)
     if (reply->result != HTTP_ANSWERED && reply->status == 0)
         return (SlackOutcome){.problem = pstrdup(reply->problem), .may_retry = true};
     if (reply->status >= 200 && reply->status < 300)
-        return (SlackOutcome){0};
+        return (SlackOutcome){};
     return (SlackOutcome){
         .problem = reply->result == HTTP_ANSWERED && has_error_word(reply)
                        ? psprintf("Slack answered HTTP %d, %s", reply->status, reply->body)

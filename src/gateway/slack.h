@@ -4,7 +4,7 @@
 #include "gateway/http.h"
 
 /* Slack takes one message a second. */
-#define SLACK_PAUSE_MS 1000
+constexpr int SLACK_PAUSE_MS = 1000;
 
 /*
  * The JSON bodies, as char *, of the messages that an alert needs. The title is shown as markup,

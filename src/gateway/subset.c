@@ -6,8 +6,8 @@
 #include "mapping/path.h"
 #include "miscadmin.h"
 
-#define LONG_ENUM_VALUES 250
-#define MAX_REFERENCE_STEPS 100000
+constexpr int LONG_ENUM_VALUES = 250;
+constexpr int MAX_REFERENCE_STEPS = 100000;
 
 typedef struct Survey {
     JValue root;
@@ -29,7 +29,7 @@ static JNode *fit(Survey *survey, JValue schema, const char *place, int depth);
 static void
 object_to(Survey *survey, const char *place, const char *problem)
 {
-    if (survey->problem == NULL)
+    if (survey->problem == nullptr)
         survey->problem = psprintf("at #%s, %s", place, problem);
 }
 
@@ -83,7 +83,7 @@ is_simple_pattern(const char *pattern)
     for (const char *c = pattern; *c != '\0'; c++) {
         if (c[0] == '(' && c[1] == '?' && c[2] != ':')
             return false;
-        if (*c == '\\' && c[1] != '\0' && strchr("123456789bBkpP", *++c) != NULL)
+        if (*c == '\\' && c[1] != '\0' && strchr("123456789bBkpP", *++c) != nullptr)
             return false;
     }
     return true;
@@ -116,7 +116,7 @@ recurs(Survey *survey, JValue value, List *on_the_way)
 
     const char *reference = json_string(value, "$ref");
 
-    if (reference != NULL) {
+    if (reference != nullptr) {
         JValue target = resolve(survey, reference);
         void *identity = unconstify(char *, target.data);
 
@@ -170,7 +170,7 @@ survey_object(Survey *survey, JValue schema, const char *place, int depth)
     JValue name;
     JValue property;
 
-    while (survey->problem == NULL && jcursor_next_member(&cursor, &name, &property)) {
+    while (survey->problem == nullptr && jcursor_next_member(&cursor, &name, &property)) {
         CHECK_FOR_INTERRUPTS();
         survey->characters += name.length;
         survey->unions += jvalue_get(property, "anyOf").type == J_ARRAY ||
@@ -200,7 +200,7 @@ survey_keywords(Survey *survey, JValue schema, const char *place, int depth)
     if (is_typed && is_union && demands(survey, "any_of_alone"))
         object_to(survey, place, "anyOf may not stand beside type");
     if (demands(survey, "typed_values")) {
-        if (!is_typed && !is_union && reference == NULL && values.type == J_ABSENT &&
+        if (!is_typed && !is_union && reference == nullptr && values.type == J_ABSENT &&
             jvalue_get(schema, "const").type == J_ABSENT)
             object_to(survey, place, "a type must be given");
         if (has_type(schema, "array") && jvalue_get(schema, "items").type == J_ABSENT)
@@ -208,9 +208,9 @@ survey_keywords(Survey *survey, JValue schema, const char *place, int depth)
     }
     if (format.type == J_STRING && !allows(survey, "formats", format))
         object_to(survey, place, "this format is not supported");
-    if (reference != NULL && resolve(survey, reference).type == J_ABSENT)
+    if (reference != nullptr && resolve(survey, reference).type == J_ABSENT)
         object_to(survey, place, "a $ref must be a pointer into the same document");
-    if (pattern != NULL && demands(survey, "simple_patterns") && !is_simple_pattern(pattern))
+    if (pattern != nullptr && demands(survey, "simple_patterns") && !is_simple_pattern(pattern))
         object_to(survey, place, "the pattern is too complex");
     limit(survey, place, "max_min_items", json_count(schema, "minItems"));
 }
@@ -221,7 +221,7 @@ fit_each(Survey *survey, JValue schemas, const char *place, int depth)
     JNode *fitted = jnode_from(schemas);
 
     jnode_open(fitted);
-    for (uint32 i = 0; i < fitted->count && survey->problem == NULL; i++) {
+    for (uint32 i = 0; i < fitted->count && survey->problem == nullptr; i++) {
         JMember *member = &fitted->members[i];
 
         member->node = fit(survey, member->value,
@@ -262,7 +262,7 @@ fit(Survey *survey, JValue schema, const char *place, int depth)
     JValue keyword;
     JValue value;
 
-    while (survey->problem == NULL && jcursor_next_member(&cursor, &keyword, &value)) {
+    while (survey->problem == nullptr && jcursor_next_member(&cursor, &keyword, &value)) {
         if (is_annotation(keyword, place[0] == '\0'))
             continue;
         if (!allows(survey, "keywords", keyword))
@@ -278,7 +278,7 @@ bool
 subset_is_plain_object(const Form *form)
 {
     return json_is(jvalue_get(jvalue_root(form->document), "type"), "object") &&
-           (form->bundle == NULL || json_length(jvalue_root(form->bundle)) == 0);
+           (form->bundle == nullptr || json_length(jvalue_root(form->bundle)) == 0);
 }
 
 JNode *
@@ -296,9 +296,9 @@ subset_fit(const Form *form, JValue limits, const char **problem)
     limit(&survey, "", "max_characters", survey.characters);
     limit(&survey, "", "max_optional", survey.optional);
     limit(&survey, "", "max_unions", survey.unions);
-    if (survey.problem == NULL && demands(&survey, "no_recursion") &&
+    if (survey.problem == nullptr && demands(&survey, "no_recursion") &&
         recurs(&survey, survey.root, NIL))
         object_to(&survey, "", "references may not be recursive");
     *problem = survey.problem;
-    return survey.problem == NULL ? fitted : NULL;
+    return survey.problem == nullptr ? fitted : nullptr;
 }

@@ -8,10 +8,10 @@
 #include "utils/numeric.h"
 
 /* Room for a few renames, so that most edits never grow the array. */
-#define SPARE_MEMBERS 4
+constexpr int SPARE_MEMBERS = 4;
 /* Up to this many members out of order are moved into place one by one. */
-#define FEW_MEMBERS 8
-#define MAX_PADDING 3
+constexpr int FEW_MEMBERS = 8;
+constexpr int MAX_PADDING = 3;
 
 JNode *
 jnode_from(JValue value)
@@ -25,7 +25,7 @@ jnode_from(JValue value)
 static JNode *
 empty_container(JType type)
 {
-    JNode *node = jnode_from((JValue){NULL, 0, type});
+    JNode *node = jnode_from((JValue){nullptr, 0, type});
 
     node->open = true;
     return node;
@@ -85,11 +85,11 @@ jnode_open(JNode *container)
     container->open = true;
     if (container->value.type == J_OBJECT)
         for (; jcursor_next_member(&cursor, &member->key, &member->value); member++)
-            member->node = NULL;
+            member->node = nullptr;
     else
         for (; jcursor_next_item(&cursor, &member->value); member++) {
             member->key = JVALUE_ABSENT;
-            member->node = NULL;
+            member->node = nullptr;
         }
 }
 

@@ -5,7 +5,7 @@
 #include "utils/fmgrprotos.h"
 
 /* How many digits of DECIMAL_BASE always fit a uint64. */
-#define DIGITS_IN_A_WORD 4
+constexpr int DIGITS_IN_A_WORD = 4;
 
 static int
 lowest_weight(Decimal number)

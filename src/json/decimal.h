@@ -3,7 +3,7 @@
 
 #include "json/value.h"
 
-#define DECIMAL_BASE 10000
+constexpr int DECIMAL_BASE = 10000;
 
 /* sign * digits[0].digits[1]... * DECIMAL_BASE^weight, with no zero digit at either end. */
 typedef struct Decimal {
@@ -25,11 +25,11 @@ decimal_from(JValue number)
 
     if (likely(header & 0x8000))
         result =
-            (Decimal){(const int16 *) words + 1, word_count - 1, (header & 0x3F) - (header & 0x40),
-                      (header & 0x2000) ? -1 : 1, (header & 0x1F80) >> 7};
+            (Decimal) {(const int16 *) words + 1, word_count - 1, (header & 0x3F) - (header & 0x40),
+                       (header & 0x2000) ? -1 : 1, (header & 0x1F80) >> 7};
     else
-        result = (Decimal){(const int16 *) words + 2, word_count - 2, (int16) words[1],
-                           (header & 0x4000) ? -1 : 1, header & 0x3FFF};
+        result = (Decimal) {(const int16 *) words + 2, word_count - 2, (int16) words[1],
+                            (header & 0x4000) ? -1 : 1, header & 0x3FFF};
     if (result.digit_count == 0)
         result.sign = result.weight = 0;
     return result;

@@ -15,8 +15,8 @@
 #include "stated_limits.h"
 
 #define REDACTED "[erased]"
-#define MAX_ESCAPE_LAYERS 16
-#define MIN_ANCHOR_BYTES 3
+constexpr int MAX_ESCAPE_LAYERS = 16;
+constexpr int MIN_ANCHOR_BYTES = 3;
 
 /* A letter or digit of a script that puts spaces between its words. */
 #define WORD                                                                                       \
@@ -98,9 +98,9 @@ compile(const char *pattern, uint32 options)
     int error;
     PCRE2_SIZE offset;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR) pattern, PCRE2_ZERO_TERMINATED,
-                                     options | PCRE2_CASELESS, &error, &offset, NULL);
+                                     options | PCRE2_CASELESS, &error, &offset, nullptr);
 
-    if (code == NULL)
+    if (code == nullptr)
         raise_search_failed(error);
     (void) pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     return code;
@@ -110,7 +110,7 @@ static bool
 search(Needle *needle, const pcre2_code *code, JValue text, size_t from)
 {
     int status = pcre2_match(code, (PCRE2_SPTR) text.data, text.length, from, PCRE2_NO_UTF_CHECK,
-                             needle->match, NULL);
+                             needle->match, nullptr);
 
     if (status < PCRE2_ERROR_NOMATCH)
         raise_search_failed(status);
@@ -144,7 +144,7 @@ static char *
 words_pattern(const char *composed, const char *decomposed, bool is_number)
 {
     StringInfo pattern = makeStringInfo();
-    bool is_address = strchr(composed, '@') != NULL;
+    bool is_address = strchr(composed, '@') != nullptr;
 
     appendStringInfoString(pattern, "(?<!" WORD "(?=" WORD "))");
     if (is_address)
@@ -180,7 +180,7 @@ anchor_pattern(const char *value)
             longest = at + 1 - length;
         }
     }
-    return longest_length >= MIN_ANCHOR_BYTES ? pnstrdup(longest, longest_length) : NULL;
+    return longest_length >= MIN_ANCHOR_BYTES ? pnstrdup(longest, longest_length) : nullptr;
 }
 
 /* 00123 and +4917 are words, and not the numbers that they could be read as. */
@@ -206,17 +206,17 @@ needle_create(JValue value)
 
     needle->cleanup = (MemoryContextCallback){.func = free_needle, .arg = needle};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &needle->cleanup);
-    needle->match = pcre2_match_data_create(1, NULL);
-    if (needle->match == NULL)
+    needle->match = pcre2_match_data_create(1, nullptr);
+    if (needle->match == nullptr)
         raise_search_failed(PCRE2_ERROR_NOMEMORY);
     if (is_json_number(composed))
         needle->number =
             DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(composed),
                                                 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
     needle->words =
-        compile(words_pattern(composed, normalized(value, "NFD"), needle->number != NULL),
+        compile(words_pattern(composed, normalized(value, "NFD"), needle->number != nullptr),
                 PCRE2_UTF | PCRE2_UCP);
-    if (anchor != NULL)
+    if (anchor != nullptr)
         needle->anchor = compile(anchor, 0);
     for (const char *at = composed; *at != '\0'; at += pg_utf_mblen((const unsigned char *) at))
         needle->shortest += !is_ascii_space(*at);
@@ -264,7 +264,7 @@ read_unicode_escape(const char *at, const char *end, pg_wchar *character)
 static int
 read_percent_escape(const char *at, const char *end, pg_wchar *character)
 {
-    unsigned char bytes[MAX_MULTIBYTE_CHAR_LEN] = {0};
+    unsigned char bytes[MAX_MULTIBYTE_CHAR_LEN] = {};
     int count = 0;
 
     do {
@@ -287,7 +287,7 @@ read_escape(const char *at, const char *end, pg_wchar *character)
     int length = *at == '%' ? read_percent_escape(at, end, character)
                             : read_unicode_escape(at, end, character);
 
-    if (length > 0 || *at != '\\' || end - at < 2 || strchr("\\/\"'bfnrt", at[1]) == NULL)
+    if (length > 0 || *at != '\\' || end - at < 2 || strchr("\\/\"'bfnrt", at[1]) == nullptr)
         return length;
     *character = is_ascii_alnum(at[1]) ? ' ' : (pg_wchar) at[1];
     return 2;
@@ -317,7 +317,8 @@ unescape(char *text, uint32 length)
 static bool
 is_behind_escapes(Needle *needle, JValue text)
 {
-    if (memchr(text.data, '\\', text.length) == NULL && memchr(text.data, '%', text.length) == NULL)
+    if (memchr(text.data, '\\', text.length) == nullptr &&
+        memchr(text.data, '%', text.length) == nullptr)
         return false;
 
     char *copy = memcpy(palloc(text.length), text.data, text.length);
@@ -345,7 +346,7 @@ is_anywhere_in(Needle *needle, JValue value)
     if (value.type == J_STRING)
         return value.length >= needle->shortest &&
                (search(needle, needle->words, value, 0) || is_behind_escapes(needle, value));
-    if (value.type == J_NUMBER && needle->number != NULL)
+    if (value.type == J_NUMBER && needle->number != nullptr)
         return DatumGetBool(DirectFunctionCall2(numeric_eq, PointerGetDatum(value.data),
                                                 NumericGetDatum(needle->number)));
     if (!jvalue_is_container(value))
@@ -369,7 +370,7 @@ may_hide_ascii(JValue bytes)
     const char *end = bytes.data + bytes.length;
     pg_wchar character;
 
-    for (const char *at = bytes.data; (at = memchr(at, '\\', end - at)) != NULL; at++)
+    for (const char *at = bytes.data; (at = memchr(at, '\\', end - at)) != nullptr; at++)
         if (read_unicode_escape(at, end, &character) > 0 && character < 0x80)
             return true;
     return false;
@@ -379,7 +380,7 @@ bool
 needle_is_in(Needle *needle, JValue value)
 {
     /* jsonb keeps its strings as they are, so one pass over its bytes rules most payloads out. */
-    if (needle->anchor != NULL && needle->number == NULL && jvalue_is_container(value) &&
+    if (needle->anchor != nullptr && needle->number == nullptr && jvalue_is_container(value) &&
         !search(needle, needle->anchor, value, 0) && !may_hide_ascii(value))
         return false;
     return is_anywhere_in(needle, value);

@@ -5,7 +5,7 @@
 #include "json/parse_text.h"
 #include "stated_limits.h"
 
-StaticAssertDecl(MAX_PAYLOAD_BYTES == 64 * 1024 * 1024, "the detail below names this limit");
+static_assert(MAX_PAYLOAD_BYTES == 64 * 1024 * 1024, "the detail below names this limit");
 
 static const char *const cause_names[] = {
     [CAUSE_TRUNCATED] = "truncated",
@@ -44,12 +44,12 @@ static const char *const fix_names[] = {"bom",
                                         "nul_replaced",
                                         "nan_as_null"};
 
-StaticAssertDecl(FIX_NAN_AS_NULL == 1 << (lengthof(fix_names) - 1), "each fix has a name");
+static_assert(FIX_NAN_AS_NULL == 1 << (lengthof(fix_names) - 1), "each fix has a name");
 
 const char *
 parse_fix_name(int bit)
 {
-    return bit >= 0 && bit < (int) lengthof(fix_names) ? fix_names[bit] : NULL;
+    return bit >= 0 && bit < (int) lengthof(fix_names) ? fix_names[bit] : nullptr;
 }
 
 void

@@ -125,7 +125,7 @@ line_end(const Parser *parser, const char *at)
 bool
 spans_lines(const char *from, const char *to)
 {
-    return memchr(from, '\n', to - from) != NULL || memchr(from, '\r', to - from) != NULL;
+    return memchr(from, '\n', to - from) != nullptr || memchr(from, '\r', to - from) != nullptr;
 }
 
 const char *
@@ -133,7 +133,7 @@ after_separator(const Parser *parser, const char *at, char separator)
 {
     if (peek(parser, at) == separator)
         return at + 1;
-    return looking_at(parser, at, separator == ',' ? "\uFF0C" : "\uFF1A") ? at + 3 : NULL;
+    return looking_at(parser, at, separator == ',' ? "\uFF0C" : "\uFF1A") ? at + 3 : nullptr;
 }
 
 /* "#fff," and "#12" may be values that lack their quotes, so a hash needs words after it. */
@@ -170,7 +170,7 @@ comment_end(const Parser *parser, const char *at)
     for (at += 2; at < parser->end; at++)
         if (looking_at(parser, at, "*/"))
             return at + 2;
-    return NULL;
+    return nullptr;
 }
 
 bool
@@ -200,7 +200,7 @@ skip_unusual_blanks(Parser *parser, const char *at)
                 parser_reject(parser, at, CAUSE_AMBIGUOUS, "a comment says that data was left out");
             parser->fixes |= FIX_COMMENT;
             at = comment_end(parser, at);
-            if (at == NULL)
+            if (at == nullptr)
                 return parser->end;
         } else {
             return at;

@@ -6,8 +6,8 @@
 #include "json/parse_chars.h"
 #include "json/parse_escape.h"
 
-#define REPLACEMENT_CHARACTER 0xFFFD
-#define LAST_CODE_POINT 0x10FFFF
+constexpr int REPLACEMENT_CHARACTER = 0xFFFD;
+constexpr int LAST_CODE_POINT = 0x10FFFF;
 
 typedef enum EscapeKind {
     ESCAPE_INVALID, /* the backslash is text */
@@ -145,7 +145,7 @@ other_escape(Parser *parser, const char *at, const char *end, Dialect dialect)
         return (Escape){ESCAPE_UNCLEAR, 1, '\\'};
     if (dialect != DIALECT_JSON)
         return handwritten_escape(at, end);
-    if (parser->script_escape == NULL &&
+    if (parser->script_escape == nullptr &&
         (hex_escape(at, end).kind != ESCAPE_INVALID ||
          (at[1] == '0' && handwritten_escape(at, end).kind != ESCAPE_UNCLEAR)))
         parser->script_escape = at;
@@ -157,7 +157,7 @@ has_invalid_escape(Parser *parser, const char *at, const char *end, Dialect dial
 {
     bool has_hex = false;
 
-    while (at = memchr(at, '\\', end - at), at != NULL) {
+    while (at = memchr(at, '\\', end - at), at != nullptr) {
         Escape escape = json_escape(at, parser->end);
 
         if (escape.kind == ESCAPE_INVALID && peek(parser, at + 1) != '\'') {
@@ -171,7 +171,7 @@ has_invalid_escape(Parser *parser, const char *at, const char *end, Dialect dial
         }
         at += Min(escape.length, end - at);
     }
-    if (has_hex && dialect == DIALECT_JSON && parser->script_escape == NULL)
+    if (has_hex && dialect == DIALECT_JSON && parser->script_escape == nullptr)
         parser->script_escape = end;
     return has_hex && dialect == DIALECT_JSON;
 }
@@ -213,17 +213,17 @@ read_utf8_escapes(const char *at, const char *end, pg_wchar *character)
 
     do {
         if (end - at < 2 || *at != '\\')
-            return NULL;
+            return nullptr;
 
         Escape escape = handwritten_escape(at, end);
 
         if (escape.kind != ESCAPE_BYTE)
-            return NULL;
+            return nullptr;
         bytes[count++] = escape.value;
         at += escape.length;
     } while (count < pg_utf_mblen(bytes) && count < MAX_MULTIBYTE_CHAR_LEN);
     if (!pg_utf8_islegal(bytes, count))
-        return NULL;
+        return nullptr;
     *character = utf8_to_unicode(bytes);
     return at;
 }
@@ -235,9 +235,9 @@ settle_byte(const char *at, const char *end, Escape escape, Dialect dialect)
     pg_wchar character;
     const char *after = read_utf8_escapes(at, end, &character);
 
-    if (dialect == DIALECT_BYTES && after != NULL)
+    if (dialect == DIALECT_BYTES && after != nullptr)
         return (Escape){ESCAPE_BYTE, (int) (after - at), character};
-    if (dialect == DIALECT_BYTES || (dialect == DIALECT_SCRIPT && after != NULL))
+    if (dialect == DIALECT_BYTES || (dialect == DIALECT_SCRIPT && after != nullptr))
         escape.kind = ESCAPE_UNCLEAR;
     return escape;
 }
@@ -245,7 +245,7 @@ settle_byte(const char *at, const char *end, Escape escape, Dialect dialect)
 static void
 push_literally(Parser *parser, const char *at, const char *end, Dialect dialect)
 {
-    if (memchr(at, '\0', end - at) != NULL)
+    if (memchr(at, '\0', end - at) != nullptr)
         parser_reject(parser, at, CAUSE_UNREPRESENTABLE, "jsonb cannot hold U+0000");
     if (dialect == DIALECT_PATH) {
         parser->fixes |= FIX_BAD_ESCAPE;
@@ -296,7 +296,7 @@ push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dia
     /* Only the replacement of U+0000 is longer than what it replaces. */
     char *string = tree_alloc(parser->tree, (end - at) * (parser->options.replace_nul ? 3 : 1));
     char *out = string;
-    const char *invalid = NULL;
+    const char *invalid = nullptr;
     bool has_valid = false;
 
     while (at < end) {
@@ -317,13 +317,13 @@ push_decoded_string(Parser *parser, const char *at, const char *end, Dialect dia
             escape = read_unusual_escape(parser, at, end, dialect);
         if (escape.kind != ESCAPE_INVALID)
             has_valid = true;
-        else if (invalid == NULL)
+        else if (invalid == nullptr)
             invalid = at;
         if (escape.kind != ESCAPE_LINE_JOIN)
             out = append_character(parser, at, escape.value, out);
         at += escape.length;
     }
-    if (invalid != NULL && has_valid)
+    if (invalid != nullptr && has_valid)
         parser_reject(parser, invalid, CAUSE_AMBIGUOUS,
                       "a string has both escapes and backslashes that are not escapes");
     tree_push(parser->tree, J_STRING, string, out - string, 0);

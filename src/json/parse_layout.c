@@ -179,7 +179,7 @@ find_orphan(Layout *layout, const char *at, OrphanSearch search)
     Scan scan = {.at = at};
 
     if (at < layout->searched[search])
-        return NULL;
+        return nullptr;
     while (scan.at < text->end) {
         if (search != AMONG_ITEMS && scan.depth == 0 && is_newline(scan.at[-1]) &&
             starts_wrapped_document(text, scan.at))
@@ -210,7 +210,7 @@ find_orphan(Layout *layout, const char *at, OrphanSearch search)
         scan.at = next;
     }
     layout->searched[search] = scan.at;
-    return NULL;
+    return nullptr;
 }
 
 static bool
@@ -225,7 +225,7 @@ starts_document(const Parser *text, const Record *record, const char *line)
     /* Log lines and calls have words before their document, as this record may have. */
     const char *end = line_end(text, line);
 
-    if (memchr(line, '{', end - line) == NULL && memchr(line, '[', end - line) == NULL)
+    if (memchr(line, '{', end - line) == nullptr && memchr(line, '[', end - line) == nullptr)
         return false;
     return !starts_member(text, line) ||
            (!is_opener(*record->start) && record->lines == 1 &&
@@ -238,9 +238,9 @@ closes_later(Layout *layout, Record *record, const char *line, OrphanSearch sear
 {
     const char *after = find_orphan(layout, line, search);
 
-    if (after != NULL)
+    if (after != nullptr)
         record->inside_until = after;
-    return after != NULL;
+    return after != nullptr;
 }
 
 /* For a line at the margin that opens a container while the record is still open. */
@@ -395,9 +395,9 @@ measure_record(Layout *layout, const char *start, int indent)
             const char *next = skip_to_record(text, scan->at);
             const char *after = scan->last == ',' || starts_with_punctuation(text, next)
                                     ? find_orphan(layout, next, AFTER_DOCUMENT)
-                                    : NULL;
+                                    : nullptr;
 
-            if (after != NULL) {
+            if (after != nullptr) {
                 continue_after_orphan(text, &record, after);
                 is_fragment = true;
                 split = false;

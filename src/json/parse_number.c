@@ -8,16 +8,16 @@
 #include "stated_limits.h"
 
 /* numeric's layout on disk. The server keeps it private, and pg_upgrade keeps it fixed. */
-#define GROUP_DIGITS 4
-#define SHORT_FORM 0x8000
-#define SHORT_NEGATIVE 0x2000
-#define SHORT_SCALE_SHIFT 7
-#define SHORT_SCALE_MAX 63
-#define SHORT_WEIGHT_MIN (-64)
-#define SHORT_WEIGHT_MAX 63
-#define SHORT_WEIGHT_MASK 0x7F
-#define LONG_NEGATIVE 0x4000
-#define LONG_SCALE_MAX 0x3FFF
+constexpr int GROUP_DIGITS = 4;
+constexpr int SHORT_FORM = 0x8000;
+constexpr int SHORT_NEGATIVE = 0x2000;
+constexpr int SHORT_SCALE_SHIFT = 7;
+constexpr int SHORT_SCALE_MAX = 63;
+constexpr int SHORT_WEIGHT_MIN = -64;
+constexpr int SHORT_WEIGHT_MAX = 63;
+constexpr int SHORT_WEIGHT_MASK = 0x7F;
+constexpr int LONG_NEGATIVE = 0x4000;
+constexpr int LONG_SCALE_MAX = 0x3FFF;
 #define EXPONENT_LIMIT (PG_INT32_MAX / 2)
 
 typedef struct WrittenNumber {

@@ -5,7 +5,7 @@
 #include "json/parse_string.h"
 #include "json/parse_word.h"
 
-#define LONGEST_ASIDE 200
+constexpr int LONGEST_ASIDE = 200;
 
 bool
 is_web_page(const Parser *parser)
@@ -34,15 +34,15 @@ aside_end(const Search *search, const char *opener)
                              !starts_scalar(parser, digits_end + 1);
 
         if (*opener != '[' || !(counts_things || is_one_of(peek(parser, digits_end), "-:/")))
-            return NULL;
+            return nullptr;
     } else if (*opener == '{' && peek(parser, first) == '{') {
         first++;
     } else if (starts_ellipsis(parser, first)) {
         if (!search->prose_in_line || !search->documents.fenced)
-            return NULL;
+            return nullptr;
     } else if (!is_word_char(char_at(parser, first)) || starts_known_word(parser, first) ||
                looking_at(parser, first, "undefined")) {
-        return NULL;
+        return nullptr;
     }
     for (const char *at = first; at < parser->end && at - opener < LONGEST_ASIDE; at++) {
         if (*at == (*opener == '[' ? ']' : '}'))
@@ -53,7 +53,7 @@ aside_end(const Search *search, const char *opener)
             (*at == ',' && !search->prose_in_line && digits_end == first))
             break;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool
@@ -62,8 +62,8 @@ is_aside(const Search *search, const char *opener)
     const Parser *parser = search->parser;
     const char *end = aside_end(search, opener);
 
-    if (end == NULL || search->prose_in_line || looking_at(parser, opener, "[object "))
-        return end != NULL;
+    if (end == nullptr || search->prose_in_line || looking_at(parser, opener, "[object "))
+        return end != nullptr;
     end = skip_spaces(parser, end);
     return !search->in_fence && (end < parser->end || search->has_prose);
 }
@@ -83,7 +83,7 @@ bool
 is_mention(const Search *search, const ParseNode *root)
 {
     if (!search->prose_in_line || search->last == ':' || search->last == '=' ||
-        search->last == 0xFF1A || (search->last == '(' && search->call != NULL))
+        search->last == 0xFF1A || (search->last == '(' && search->call != nullptr))
         return false;
     return root->count == 0 || is_list_of_numbers(root);
 }
@@ -108,7 +108,7 @@ follows_field(const Search *search, const char *at)
 {
     const Parser *parser = search->parser;
 
-    if (search->call != NULL)
+    if (search->call != nullptr)
         return false;
     if (search->prose_in_line && is_one_of(at[-1], "|;\t"))
         return is_word_char(at[-1] == '\t' ? search->last : char_before(parser, at - 1)) ||
@@ -195,7 +195,7 @@ read_prose_word(Search *search, const char *at)
     bool starts_clause = !search->prose_in_line || search->last == ',' || search->last == '-' ||
                          (search->fields_in_line && peek(parser, end) == '=');
 
-    if (peek(parser, end) == '(' && search->call == NULL)
+    if (peek(parser, end) == '(' && search->call == nullptr)
         search->call = at;
     if (starts_clause && is_letter(*at))
         note_label(search, at, skip_spaces_in_line(parser, end));
@@ -217,7 +217,8 @@ note_quote(Search *search, const char *at)
     bool explains = search->documents.count > 0 && !search->quote_starts_line &&
                     words_follow_colon(parser, next);
 
-    if (!search->in_quotation && search->member == NULL && peek(parser, next) == ':' && !explains)
+    if (!search->in_quotation && search->member == nullptr && peek(parser, next) == ':' &&
+        !explains)
         search->member = at;
     search->in_quotation = !search->in_quotation && search->prose_in_line && at[-1] == ' ' &&
                            is_word_char(search->last) && search->last > '9' &&
@@ -244,7 +245,7 @@ read_prose(Search *search, const char *at)
     if (*at == '<' && !search->prose_in_line)
         search->fields_in_line = is_letter(peek(parser, end));
     if (*at == ')')
-        search->call = NULL;
+        search->call = nullptr;
     if (is_one_of(*at, "\"'"))
         note_quote(search, at);
     search->has_prose = search->prose_in_line = true;

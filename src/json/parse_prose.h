@@ -44,8 +44,8 @@ typedef struct Search {
 static inline const char *
 give_up(Search *search, Cause cause, const char *at, const char *detail)
 {
-    search->fault = (Fault){cause, detail, at};
-    return NULL;
+    search->fault = (Fault) {cause, detail, at};
+    return nullptr;
 }
 
 /* An error page may well hold braces, in its styles and scripts. */

@@ -43,12 +43,12 @@ block_comment_end(RecordReader *reader, const char *at)
     const Parser *text = &reader->text;
 
     if (at < reader->comment_free)
-        return NULL;
+        return nullptr;
     for (at += 2; at < text->end && !(is_newline(at[-1]) && is_opener(*at)); at++)
         if (looking_at(text, at, "*/"))
             return at + 2;
     reader->comment_free = at;
-    return NULL;
+    return nullptr;
 }
 
 /* Blank lines, comments and the lines of a fence are not records. */
@@ -59,7 +59,7 @@ skip_between_records(RecordReader *reader)
     const char *at = reader->at;
 
     for (;;) {
-        const char *end = NULL;
+        const char *end = nullptr;
 
         CHECK_FOR_INTERRUPTS();
         at = skip_to_record(text, at);
@@ -72,7 +72,7 @@ skip_between_records(RecordReader *reader)
         } else if (starts_comment(text, at)) {
             end = line_end(text, at);
         }
-        if (end == NULL)
+        if (end == nullptr)
             return at;
         at = end;
     }
@@ -95,15 +95,15 @@ read_plain_record(RecordReader *reader, Parser *parser, Reading *reading)
 
     const char *end = read_root(parser, parser->start, reading);
 
-    if (end == NULL || reading->fault.cause == CAUSE_AMBIGUOUS ||
+    if (end == nullptr || reading->fault.cause == CAUSE_AMBIGUOUS ||
         (!is_opener(*parser->start) && reading->fixes != 0))
-        return NULL;
+        return nullptr;
 
     const char *next = skip_spaces_in_line(&reader->text, end);
 
     if (next < reader->line_end)
-        return is_opener(*next) && is_opener(*parser->start) ? end : NULL;
-    return larger_document_goes_on(reader, skip_spaces(&reader->text, next)) ? NULL : end;
+        return is_opener(*next) && is_opener(*parser->start) ? end : nullptr;
+    return larger_document_goes_on(reader, skip_spaces(&reader->text, next)) ? nullptr : end;
 }
 
 static const char *
@@ -144,9 +144,10 @@ parse_next_record(RecordReader *reader, ParsedRecord *record)
 
     tree_init(&tree);
 
-    const char *end = reader->line_is_plain ? read_plain_record(reader, &parser, &reading) : NULL;
+    const char *end =
+        reader->line_is_plain ? read_plain_record(reader, &parser, &reading) : nullptr;
 
-    if (end == NULL) {
+    if (end == nullptr) {
         reader->line_is_plain = false;
         end = read_measured_record(reader, &parser, &reading);
     }
@@ -158,7 +159,7 @@ parse_next_record(RecordReader *reader, ParsedRecord *record)
 
     if (end > reader->line_end) {
         reader->layout.previous_start = '\0';
-    } else if (record->result.value != NULL) {
+    } else if (record->result.value != nullptr) {
         reader->layout.previous_start = *start;
         reader->layout.previous_had_comma = end[-1] == ',';
     }

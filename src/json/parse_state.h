@@ -107,35 +107,35 @@ static inline void
 parser_reject(Parser *parser, const char *at, Cause cause, const char *detail)
 {
     if (parser->fault.cause == CAUSE_NONE)
-        parser->fault = (Fault){cause, detail, at};
+        parser->fault = (Fault) {cause, detail, at};
 }
 
 static inline const char *
 parser_ambiguous(Parser *parser, const char *at, const char *detail)
 {
     parser_reject(parser, at, CAUSE_AMBIGUOUS, detail);
-    return NULL;
+    return nullptr;
 }
 
 static inline const char *
 parser_truncated(Parser *parser, const char *detail)
 {
-    parser->fault = (Fault){CAUSE_TRUNCATED, detail, parser->end};
-    return NULL;
+    parser->fault = (Fault) {CAUSE_TRUNCATED, detail, parser->end};
+    return nullptr;
 }
 
 static inline void
 parser_doubt(Parser *parser, const char *at, const char *detail)
 {
     if (parser->doubt.cause == CAUSE_NONE)
-        parser->doubt = (Fault){CAUSE_AMBIGUOUS, detail, at};
+        parser->doubt = (Fault) {CAUSE_AMBIGUOUS, detail, at};
 }
 
 /* Stands in for a value that was rejected. */
 static inline void
 parser_push_null(Parser *parser)
 {
-    tree_push(parser->tree, J_NULL, NULL, 0, 0);
+    tree_push(parser->tree, J_NULL, nullptr, 0, 0);
 }
 
 /* The byte at a position, or zero past the end. */

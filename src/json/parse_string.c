@@ -14,7 +14,7 @@
 #include "json/parse_string.h"
 #include "json/parse_word.h"
 
-#define LONGEST_KEY_FORESEEN 256
+constexpr int LONGEST_KEY_FORESEEN = 256;
 
 typedef enum Family {
     NOT_A_QUOTE,
@@ -78,7 +78,7 @@ foresee_key(const Parser *parser, const char *at)
     if (!starts_string(parser, at)) {
         const char *end = skip_bare_key(parser, at);
 
-        return end > at ? end : NULL;
+        return end > at ? end : nullptr;
     }
     at = skip_prefix(parser, at);
 
@@ -87,7 +87,7 @@ foresee_key(const Parser *parser, const char *at)
 
     for (at = next_char(parser, at); at < parser->end; at = next_char(parser, at)) {
         if (at - start > LONGEST_KEY_FORESEEN || is_newline(*at))
-            return NULL;
+            return nullptr;
         if (may_close(opener, char_at(parser, at)))
             return next_char(parser, at);
         if (*at == '\\')
@@ -101,7 +101,7 @@ starts_member(const Parser *parser, const char *at)
 {
     const char *end = foresee_key(parser, at);
 
-    return end != NULL && after_separator(parser, skip_spaces(parser, end), ':') != NULL;
+    return end != nullptr && after_separator(parser, skip_spaces(parser, end), ':') != nullptr;
 }
 
 static bool
@@ -127,9 +127,9 @@ container_goes_on(const Parser *parser, const char *after, Place place)
     const char *next = skip_spaces(parser, after);
     const char *after_comma = after_separator(parser, next, ',');
 
-    if (after_comma != NULL)
+    if (after_comma != nullptr)
         next = skip_spaces(parser, after_comma);
-    if (is_end_of(parser, next, place) || (after_comma != NULL && starts_comment(parser, next)))
+    if (is_end_of(parser, next, place) || (after_comma != nullptr && starts_comment(parser, next)))
         return true;
     if (place == IN_OBJECT)
         return (next > after || starts_string(parser, next)) && starts_member(parser, next);
@@ -151,7 +151,7 @@ comment_may_be_text(const Parser *parser, const StringScan *scan, const char *af
     const char *end = comment_end(parser, comment);
     bool in_quotation = false;
 
-    for (const char *at = comment; end != NULL && at < end; at = next_char(parser, at)) {
+    for (const char *at = comment; end != nullptr && at < end; at = next_char(parser, at)) {
         if (!may_close(scan->opener, char_at(parser, at)))
             continue;
 
@@ -175,7 +175,7 @@ ends_string(const Parser *parser, StringScan *scan, const char *after)
 {
     const char *next = skip_spaces(parser, after);
 
-    if (scan->quotation != NULL)
+    if (scan->quotation != nullptr)
         return container_goes_on(parser, after, scan->place);
     if (next == parser->end || is_closer(*next) || *next == ',' || *next == ':' ||
         looking_at(parser, next, "```") || (*next == '/' && next + 1 == parser->end))
@@ -244,7 +244,7 @@ may_end_key(const Parser *parser, const StringScan *scan, const char *after)
 
     if (peek(parser, colon) != ':')
         return false;
-    return scan->quotation == NULL || peek(parser, colon + 1) != ' ' ||
+    return scan->quotation == nullptr || peek(parser, colon + 1) != ' ' ||
            !is_letter(peek(parser, colon + 2)) || starts_item(parser, colon + 2);
 }
 
@@ -260,7 +260,7 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
         return true;
     if (may_end_key(parser, scan, after))
         return false;
-    if (scan->quotation != NULL) {
+    if (scan->quotation != nullptr) {
         /* Scripts without spaces between words give no hint of which half this is. */
         bool closes = !is_space_char(before) && (!is_word_char(next) || next >= 0x80);
         /* In ""word"" the quotes may be doubled, as in CSV. */
@@ -269,7 +269,7 @@ take_as_text(const Parser *parser, StringScan *scan, const char *quote, const ch
         bool joins = (before == '+' || before == '.') &&
                      char_at(parser, next_char(parser, scan->quotation)) == before;
 
-        scan->quotation = NULL;
+        scan->quotation = nullptr;
         return closes && !doubled && !joins;
     }
     if (is_inch_mark(parser, scan, before, after) ||
@@ -327,14 +327,14 @@ find_end(const Parser *parser, StringScan *scan)
         if ((unsigned char) *at < ' ') {
             scan->has_control = true;
         } else if (ends_string(parser, scan, after)) {
-            if (scan->quotation != NULL && skip_spaces(parser, after) == parser->end)
+            if (scan->quotation != nullptr && skip_spaces(parser, after) == parser->end)
                 return;
-            if (scan->quotation != NULL)
+            if (scan->quotation != nullptr)
                 scan->problem = "a quote inside a string has no partner";
             scan->close = at;
             return;
         } else if (take_as_text(parser, scan, at, after)) {
-            if (scan->first_inner == NULL)
+            if (scan->first_inner == nullptr)
                 scan->first_inner = at;
         } else {
             scan->problem = UNCLEAR_QUOTE;
@@ -351,16 +351,16 @@ text_ends_in_next_token(const Parser *parser, const char *quote)
 {
     const char *end = foresee_key(parser, skip_spaces(parser, next_char(parser, quote)));
 
-    return end != NULL && skip_spaces(parser, end) == parser->end &&
+    return end != nullptr && skip_spaces(parser, end) == parser->end &&
            !is_closer(trim_spaces(parser, quote, parser->end)[-1]);
 }
 
 static const char *
 refuse_string(Parser *parser, const StringScan *scan)
 {
-    if (scan->close != NULL && !text_ends_in_next_token(parser, scan->close))
+    if (scan->close != nullptr && !text_ends_in_next_token(parser, scan->close))
         return parser_ambiguous(parser, scan->close, scan->problem);
-    if (scan->close == NULL && scan->first_inner != NULL &&
+    if (scan->close == nullptr && scan->first_inner != nullptr &&
         is_closer(trim_spaces(parser, scan->content, parser->end)[-1]))
         return parser_ambiguous(parser, scan->first_inner, UNCLEAR_QUOTE);
     return parser_truncated(parser, ENDS_IN_STRING);
@@ -442,21 +442,21 @@ read_string(Parser *parser, const char *at, Place place)
         dialect = DIALECT_PATH;
     scan.backslashes_escape = dialect != DIALECT_PATH;
     find_end(parser, &scan);
-    if (scan.close == NULL || scan.problem != NULL)
+    if (scan.close == nullptr || scan.problem != nullptr)
         return refuse_string(parser, &scan);
 
     if (scan.opener != '"')
         parser->fixes |= scan.opener < 0x80 ? FIX_SINGLE_QUOTES : FIX_SMART_QUOTES;
     if (quote > at)
         parser->fixes |= FIX_PYTHON;
-    if (scan.first_inner != NULL)
+    if (scan.first_inner != nullptr)
         parser->fixes |= FIX_INNER_QUOTES;
     if (scan.has_control)
         parser->fixes |= FIX_RAW_CONTROL;
     if (scan.family == BACKTICK && has_placeholder(parser, &scan))
         parser_reject(parser, at, CAUSE_AMBIGUOUS, "a template string has a placeholder");
 
-    if (scan.has_control || memchr(scan.content, '\\', scan.close - scan.content) != NULL)
+    if (scan.has_control || memchr(scan.content, '\\', scan.close - scan.content) != nullptr)
         push_decoded_string(parser, scan.content, scan.close, dialect);
     else
         tree_push(parser->tree, J_STRING, scan.content, scan.close - scan.content, 0);

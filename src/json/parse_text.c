@@ -86,7 +86,7 @@ close_call(Search *search, const char *document, const char *end)
         return give_up(search, CAUSE_MULTIPLE_DOCUMENTS, next, "a call holds several documents");
     if (*next != ')')
         return give_up(search, CAUSE_AMBIGUOUS, next, "a call holds more than the document");
-    search->call = NULL;
+    search->call = nullptr;
     search->fixes |= FIX_JSONP;
     return next + 1;
 }
@@ -121,16 +121,16 @@ static const char *
 read_document(Search *search, const char *at, bool wrapped)
 {
     Parser *parser = search->parser;
-    Reading reading = {0};
+    Reading reading = {};
     const char *end =
         wrapped ? read_wrapped_document(parser, at, &reading) : read_root(parser, at, &reading);
 
-    if (end == NULL) {
+    if (end == nullptr) {
         search->fault = reading.fault;
         if (!wrapped && search->prose_in_line && search->documents.count == 0 &&
             !looks_like_json(parser, at))
             return give_up(search, CAUSE_NOT_JSON, parser->start, NO_DOCUMENT);
-        return NULL;
+        return nullptr;
     }
     if (follows_field(search, at))
         return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
@@ -144,17 +144,17 @@ read_document(Search *search, const char *at, bool wrapped)
         else
             add_find(search, &search->mentions, at, &reading);
         search->last = ']';
-        search->label_end = NULL;
+        search->label_end = nullptr;
         return end;
     }
 
-    if (search->call != NULL && (end = close_call(search, at, end)) == NULL)
-        return NULL;
+    if (search->call != nullptr && (end = close_call(search, at, end)) == nullptr)
+        return nullptr;
     /* "Answer: {…}" introduces a document; "owner: {…}" and "Tags: […]" may be fields. */
-    if (search->label_end != NULL && skip_spaces(parser, search->label_end) == at &&
+    if (search->label_end != nullptr && skip_spaces(parser, search->label_end) == at &&
         !search->in_fence)
         search->labelled |= search->label_is_lower_case || *at == '[';
-    search->label_end = NULL;
+    search->label_end = nullptr;
     add_find(search, &search->documents, at, &reading);
     return read_terminator(search, end);
 }
@@ -179,7 +179,7 @@ try_scalar(Search *search, const char *at)
     /* Only the first token may run over lines: trying that on each would take quadratic time. */
     bool first = search->documents.count + search->scalars.count == 0 && !search->has_prose;
     Parser line = *parser;
-    Reading reading = {0};
+    Reading reading = {};
 
     if (at >= search->line_end)
         search->line_end = line_end(parser, at);
@@ -188,17 +188,17 @@ try_scalar(Search *search, const char *at)
 
     const char *end = read_root(&line, at, &reading);
     /* 007 and 1.250.000 are unclear numbers; 3rd, --- and 2026-02-17 are prose. */
-    bool unclear_number = end != NULL && is_digit(*at) && is_digit(end[-1]) &&
-                          memchr(at, '-', end - at) == NULL && search->documents.count == 0;
+    bool unclear_number = end != nullptr && is_digit(*at) && is_digit(end[-1]) &&
+                          memchr(at, '-', end - at) == nullptr && search->documents.count == 0;
     bool is_text =
         reading.fault.cause == CAUSE_AMBIGUOUS && !starts_string(parser, at) && !unclear_number;
 
-    if (end == NULL && first && reading.fault.cause == CAUSE_TRUNCATED &&
+    if (end == nullptr && first && reading.fault.cause == CAUSE_TRUNCATED &&
         (is_digit(*at) || parser->end - at > 1 || *at == '"')) {
         search->fault = reading.fault;
-        return NULL;
+        return nullptr;
     }
-    if (end == NULL || is_text)
+    if (end == nullptr || is_text)
         return at;
     if (first && reading.root.type == J_NUMBER && peek(parser, end) == ',' &&
         is_digit(peek(parser, end + 1)) && line_is_over(parser, skip_bare_key(parser, end + 1)))
@@ -213,7 +213,7 @@ try_scalar(Search *search, const char *at)
     }
     /* "[1,<newline>2]" may be a string or a field from a CSV file. */
     if ((reading.fixes & ~FIX_NUL_REPLACED) && starts_wrapped_document(parser, at)) {
-        if (reading.fixes != FIX_RAW_CONTROL || memchr(at, '\\', end - at) != NULL)
+        if (reading.fixes != FIX_RAW_CONTROL || memchr(at, '\\', end - at) != nullptr)
             return at;
         return give_up(search, CAUSE_AMBIGUOUS, at, STRING_OR_DOCUMENT);
     }
@@ -235,10 +235,10 @@ starts_tuple(Search *search, const char *at)
     const char *first = skip_spaces(parser, at + 1);
 
     if (is_opener(peek(parser, first))) {
-        Reading reading = {0};
+        Reading reading = {};
         const char *end = read_root(parser, first, &reading);
 
-        return end == NULL || peek(parser, skip_blanks(parser, end)) != ')';
+        return end == nullptr || peek(parser, skip_blanks(parser, end)) != ')';
     }
     if (is_digit(peek(parser, first)))
         return peek(parser, skip_spaces(parser, skip_bare_key(parser, first))) == ',' ||
@@ -252,7 +252,7 @@ read_comment(Search *search, const char *at)
     const Parser *parser = search->parser;
     const char *end = comment_end(parser, at);
 
-    if (end == NULL)
+    if (end == nullptr)
         return give_up(search, search->documents.count > 0 ? CAUSE_TRUNCATED : CAUSE_NOT_JSON,
                        parser->end, "the text ends inside a comment");
     search->fixes |= FIX_COMMENT;
@@ -269,7 +269,7 @@ read_next(Search *search, const char *at)
         if (is_newline(*at)) {
             search->prose_in_line = search->fields_in_line = false;
             if (search->last != '(' && search->last != ',')
-                search->call = NULL;
+                search->call = nullptr;
         } else if (!is_space(*at) && !search->prose_in_line) {
             search->fixes |= c == 0xFEFF ? FIX_BOM : FIX_WHITESPACE;
         }
@@ -321,7 +321,7 @@ second_document(const Search *search, const Finds *chosen)
     for (size_t i = 0; i < lengthof(lesser); i++)
         if (lesser[i] != chosen && lesser[i]->count > 0 && (!chosen->fenced || lesser[i]->fenced))
             return Max(chosen->last_start, lesser[i]->last_start);
-    return NULL;
+    return nullptr;
 }
 
 static const Reading *
@@ -332,9 +332,9 @@ choose(Search *search)
 
     if (chosen->count == 0 || (chosen == &search->mentions && search->citations > 0))
         give_up(search, CAUSE_NOT_JSON, search->parser->start, NO_DOCUMENT);
-    else if (search->member != NULL && !chosen->fenced)
+    else if (search->member != nullptr && !chosen->fenced)
         give_up(search, CAUSE_AMBIGUOUS, search->member, LARGER_STRUCTURE);
-    else if (second != NULL)
+    else if (second != nullptr)
         give_up(search, CAUSE_MULTIPLE_DOCUMENTS, second, "the text holds more than one document");
     else if (search->citations > 0 && !chosen->fenced && chosen->first.fault.cause == CAUSE_NONE &&
              is_list_of_numbers(&chosen->first.root))
@@ -361,11 +361,11 @@ search_text(Parser *parser, Reading *reading)
         search.has_prose = true;
     }
 
-    while (at != NULL && at < parser->end) {
+    while (at != nullptr && at < parser->end) {
         CHECK_FOR_INTERRUPTS();
         at = read_next(&search, at);
     }
-    *reading = at != NULL ? *choose(&search) : (Reading){0};
+    *reading = at != nullptr ? *choose(&search) : (Reading){};
     if (search.fault.cause != CAUSE_NONE)
         reading->fault = search.fault;
     reading->fixes |= search.fixes;
@@ -390,7 +390,7 @@ read_text(Parser *parser, Reading *reading)
     if (starts_with_plain_key(parser) && parser->end[-1] == '}') {
         const char *end = read_root(parser, parser->start, reading);
 
-        if (end == NULL || end == parser->end)
+        if (end == nullptr || end == parser->end)
             return;
     }
     search_text(parser, reading);

@@ -8,7 +8,7 @@
 #include "json/parse_tree.h"
 
 #define LARGEST_BLOCK ((size_t) 4 * 1024 * 1024)
-#define FEW_MEMBERS 24
+constexpr int FEW_MEMBERS = 24;
 
 struct TreeBlock {
     TreeBlock *previous;
@@ -28,7 +28,7 @@ tree_init(ParseTree *tree)
     tree->capacity = lengthof(tree->first_stack);
     tree->free = (char *) tree->first_block;
     tree->room = tree->block_size = sizeof(tree->first_block);
-    tree->blocks = NULL;
+    tree->blocks = nullptr;
 }
 
 void
@@ -36,7 +36,7 @@ tree_release(ParseTree *tree)
 {
     if (tree->stack != tree->first_stack)
         pfree(tree->stack);
-    while (tree->blocks != NULL) {
+    while (tree->blocks != nullptr) {
         TreeBlock *block = tree->blocks;
 
         tree->blocks = block->previous;

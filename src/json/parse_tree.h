@@ -63,7 +63,7 @@ tree_push(ParseTree *tree, JType type, const void *data, size_t size, uint32 cou
 {
     if (unlikely(tree->height == tree->capacity))
         tree_grow_stack(tree);
-    tree->stack[tree->height++] = (ParseNode){data, (uint32) size, count, type};
+    tree->stack[tree->height++] = (ParseNode) {data, (uint32) size, count, type};
 }
 
 static inline ParseNode *

@@ -11,7 +11,7 @@
 #include "stated_limits.h"
 
 /* What stands between a document's start and its first quote is short in any real text. */
-#define LONGEST_LEAD 1024
+constexpr int LONGEST_LEAD = 1024;
 
 typedef enum Wrapping {
     NOT_WRAPPED,
@@ -251,8 +251,8 @@ read_in_plain_quotes(Parser *parser, const char *content, Reading *reading)
     const char *end = read_root(parser, skip_escaped_spaces(parser, content), reading);
 
     reading->fixes |= FIX_QUOTED_DOCUMENT;
-    if (end == NULL)
-        return NULL;
+    if (end == nullptr)
+        return nullptr;
     end = skip_spaces(parser, end);
     if (peek(parser, end) == '"')
         return end + 1;
@@ -260,7 +260,7 @@ read_in_plain_quotes(Parser *parser, const char *content, Reading *reading)
         end == parser->end
             ? (Fault){CAUSE_TRUNCATED, ENDS_IN_STRING, end}
             : (Fault){CAUSE_AMBIGUOUS, "a quote before the document has no partner", end};
-    return NULL;
+    return nullptr;
 }
 
 /* Python halves the backslashes of '{"dir": "C:\\temp"}', which is sound as a shell reads it. */
@@ -288,13 +288,13 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
 
     if (parser->layers == MAX_QUOTING_LAYERS) {
         reading->fault = too_many_layers(at);
-        return NULL;
+        return nullptr;
     }
     if (wrapper.wrapping == PLAIN_QUOTES)
         return read_in_plain_quotes(parser, wrapper.content, reading);
 
     parser->fixes = 0;
-    parser->fault = (Fault){0};
+    parser->fault = (Fault){};
     parser->python_escapes = false;
 
     ParseNode content;
@@ -312,13 +312,13 @@ read_wrapped_document(Parser *parser, const char *at, Reading *reading)
     if (wrapper.quote != '\0' && !closed) {
         if (reading->fault.cause != CAUSE_TRUNCATED)
             reading->fault = (Fault){CAUSE_TRUNCATED, ENDS_IN_STRING, end};
-        return NULL;
+        return nullptr;
     }
     if (closed && reading->fault.cause == CAUSE_TRUNCATED &&
         !is_newline(peek(parser, skip_spaces_in_line(parser, end + 1))) &&
         skip_spaces(parser, end + 1) < parser->end) {
         reading->fault = (Fault){CAUSE_AMBIGUOUS, "only some of the quotes are escaped", end};
-        return NULL;
+        return nullptr;
     }
     /* After a stray quote, strings and the gaps between them have changed places. */
     if (wrapper.wrapping == ESCAPED_SPACES &&

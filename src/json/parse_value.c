@@ -49,7 +49,7 @@ read_literal(Parser *parser, const char *at, Place place, const char *spelling, 
 
         if (likely(next == ',' || is_closer(next) || is_space(next) ||
                    (next != '.' && !is_word_char(char_at(parser, end))))) {
-            tree_push(parser->tree, type, NULL, 0, 0);
+            tree_push(parser->tree, type, nullptr, 0, 0);
             return end;
         }
     }
@@ -70,7 +70,7 @@ truncated_in(Parser *parser, const char *at, Place place)
     parser_truncated(parser, place <= IN_OBJECT ? "the text ends inside an object"
                                                 : "the text ends inside an array");
     parser->fault.at = at;
-    return NULL;
+    return nullptr;
 }
 
 static const char *
@@ -138,7 +138,7 @@ leave_container(Parser *parser, const char *closer, TreeOutcome outcome)
     if (likely(outcome != TREE_TOO_LARGE))
         return closer + 1;
     parser_reject(parser, closer, CAUSE_TOO_LARGE, "the value is past jsonb's limit of 256 MB");
-    return NULL;
+    return nullptr;
 }
 
 /* Where a colon or comma should be. Returns the position after a full-width one, else NULL. */
@@ -147,7 +147,7 @@ read_wide_separator(Parser *parser, const char *at, char separator)
 {
     const char *after = after_separator(parser, at, separator);
 
-    if (after != NULL)
+    if (after != nullptr)
         parser->fixes |= FIX_PUNCTUATION;
     return after;
 }
@@ -167,7 +167,7 @@ read_unusual_colon(Parser *parser, const char *key, const char *at)
 {
     const char *after = read_wide_separator(parser, at, ':');
 
-    if (after != NULL)
+    if (after != nullptr)
         return after;
     if (input_ends(parser, at))
         return truncated_in(parser, at, IN_KEY);
@@ -181,7 +181,7 @@ bridge_members(Parser *parser, const char *value_end, const char *at)
 {
     const char *after = read_wide_separator(parser, at, ',');
 
-    if (after != NULL)
+    if (after != nullptr)
         return skip_blanks(parser, after);
     if (input_ends(parser, at) || *at == ']')
         return read_unusual_key(parser, at);
@@ -212,7 +212,7 @@ read_object(Parser *parser, const char *at)
     uint32 base = parser->tree->height;
 
     if (!enter_container(parser, at))
-        return NULL;
+        return nullptr;
     at = skip_to_key(parser, at);
     while (peek(parser, at) != '}') {
         const char *key = at;
@@ -221,19 +221,19 @@ read_object(Parser *parser, const char *at)
         CHECK_FOR_INTERRUPTS();
         at = first == '"' || first == '\'' ? read_quoted(parser, at, IN_KEY)
                                            : read_unusual_key(parser, at);
-        if (at == NULL)
-            return NULL;
+        if (at == nullptr)
+            return nullptr;
         tree_top(parser->tree)->count = key - parser->start;
 
         at = skip_blanks(parser, at);
         at = likely(peek(parser, at) == ':') ? at + 1 : read_unusual_colon(parser, key, at);
-        if (at == NULL)
-            return NULL;
+        if (at == nullptr)
+            return nullptr;
 
         const char *value_end = read_value(parser, skip_blanks(parser, at), IN_OBJECT);
 
-        if (value_end == NULL)
-            return NULL;
+        if (value_end == nullptr)
+            return nullptr;
         at = skip_blanks(parser, value_end);
         if (likely(peek(parser, at) == ',')) {
             at = skip_to_key(parser, at);
@@ -241,8 +241,8 @@ read_object(Parser *parser, const char *at)
                 parser->fixes |= FIX_TRAILING_COMMA;
         } else if (peek(parser, at) != '}') {
             at = bridge_members(parser, value_end, at);
-            if (at == NULL)
-                return NULL;
+            if (at == nullptr)
+                return nullptr;
         }
     }
 
@@ -287,12 +287,12 @@ note_comma(const Parser *parser, CommaStyle *style, const char *item, const char
     const char *point = memchr(item, '.', comma - item);
 
     /* 1,23,456 is Indian grouping and 1.234,5 a decimal comma; 1,2,3 and 1.5,2 are lists. */
-    style->tight_separates = (point != NULL && comma - point != 4) ||
+    style->tight_separates = (point != nullptr && comma - point != 4) ||
                              (style->in_run && !three_digits && comma - item != 2) ||
                              (!three_digits && peek(parser, skip_digits(parser, comma + 1)) == '.');
     style->short_group |= !three_digits;
     style->in_run = true;
-    if (style->first_tight == NULL)
+    if (style->first_tight == nullptr)
         style->first_tight = comma;
 }
 
@@ -326,7 +326,7 @@ bridge_items(Parser *parser, const char *item, const char *item_end, const char 
     const ParseNode *last = tree_top(parser->tree);
     const char *after = read_wide_separator(parser, at, ',');
 
-    if (after != NULL) {
+    if (after != nullptr) {
         if (last->type == J_NUMBER && is_three_digits(parser, after))
             parser_reject(parser, at, CAUSE_AMBIGUOUS, TWO_NUMBERS_OR_ONE);
         return skip_blanks(parser, after);
@@ -345,7 +345,7 @@ bridge_items(Parser *parser, const char *item, const char *item_end, const char 
             ((const char *) last->data)[last->size - 1] == ' ')
             parser_reject(parser, item_end, CAUSE_AMBIGUOUS, UNCLEAR_QUOTE);
     }
-    if (last->type == J_STRING && starts_string(parser, at) && parser->joined_strings == NULL)
+    if (last->type == J_STRING && starts_string(parser, at) && parser->joined_strings == nullptr)
         parser->joined_strings = at;
     parser->fixes |= FIX_MISSING_COMMA;
     return at;
@@ -357,19 +357,19 @@ read_array(Parser *parser, const char *at, char closer)
     const char *opener = at;
     uint32 base = parser->tree->height;
     Place place = closer == ']' ? IN_ARRAY : IN_PARENTHESES;
-    CommaStyle style = {0};
+    CommaStyle style = {};
     bool has_comma = false;
 
     if (!enter_container(parser, at))
-        return NULL;
+        return nullptr;
     at = skip_blanks(parser, at + 1);
     while (peek(parser, at) != closer) {
         const char *item = at;
         const char *item_end = read_value(parser, item, place);
 
         CHECK_FOR_INTERRUPTS();
-        if (item_end == NULL)
-            return NULL;
+        if (item_end == nullptr)
+            return nullptr;
         at = skip_blanks(parser, item_end);
         if (likely(peek(parser, at) == ',')) {
             has_comma = true;
@@ -383,11 +383,11 @@ read_array(Parser *parser, const char *at, char closer)
             style.has_loose = true;
             style.in_run = false;
             at = bridge_items(parser, item, item_end, at);
-            if (at == NULL)
-                return NULL;
+            if (at == nullptr)
+                return nullptr;
         }
     }
-    if (style.first_tight != NULL)
+    if (style.first_tight != nullptr)
         judge_commas(parser, &style, opener);
     if (place == IN_PARENTHESES) {
         parser->fixes |= FIX_PYTHON;
@@ -404,8 +404,8 @@ read_from_scratch(Parser *parser, const char *at, bool python_escapes)
     parser->depth = 0;
     parser->digits_from_exponents = 0;
     parser->fixes = 0;
-    parser->fault = parser->doubt = (Fault){0};
-    parser->joined_strings = parser->script_escape = NULL;
+    parser->fault = parser->doubt = (Fault){};
+    parser->joined_strings = parser->script_escape = nullptr;
     parser->python_escapes = python_escapes;
     return read_value(parser, at, AT_TOP);
 }
@@ -419,13 +419,13 @@ read_root(Parser *parser, const char *at, Reading *reading)
     uint32 base = parser->tree->height;
     const char *end = read_from_scratch(parser, at, false);
 
-    if (end != NULL && parser->script_escape != NULL && (parser->fixes & python))
+    if (end != nullptr && parser->script_escape != nullptr && (parser->fixes & python))
         end = read_from_scratch(parser, at, true);
-    if (end != NULL) {
+    if (end != nullptr) {
         reading->root = *tree_top(parser->tree);
-        if (parser->script_escape != NULL && (parser->fixes & (FIX_UNQUOTED_KEY | FIX_WRAPPER)))
+        if (parser->script_escape != nullptr && (parser->fixes & (FIX_UNQUOTED_KEY | FIX_WRAPPER)))
             parser_ambiguous(parser, parser->script_escape, UNCLEAR_BACKSLASH);
-        if (parser->joined_strings != NULL && (parser->fixes & python))
+        if (parser->joined_strings != nullptr && (parser->fixes & python))
             parser_ambiguous(parser, parser->joined_strings,
                              "two strings may lack a comma or be one string, as in Python");
         if (parser->doubt.cause != CAUSE_NONE && (parser->fixes & ~within_valid_json))

@@ -112,7 +112,7 @@ look_up_word(const Parser *parser, const char *at, const char **end)
             (!has_sign || word->meaning >= MEANS_NAN))
             return *word;
     }
-    return (Word){NULL, MEANS_NOTHING, 0};
+    return (Word){nullptr, MEANS_NOTHING, 0};
 }
 
 bool
@@ -155,8 +155,8 @@ read_number_argument(Parser *parser, const char *at, Meaning wrapper)
         if (!is_digit(*at) && !is_digit(peek(parser, at + 1)) && !is_digit(peek(parser, at + 2)))
             return end;
         end = read_number(parser, at, IN_PARENTHESES);
-        if (end == NULL)
-            return NULL;
+        if (end == nullptr)
+            return nullptr;
         if (wrapper == WRAPS_INTEGER && skip_digits(parser, at + 1) != end)
             parser_reject(parser, at, CAUSE_AMBIGUOUS, "an integer type holds another number");
     } else {
@@ -177,8 +177,8 @@ read_call(Parser *parser, const char *name, const char *parenthesis, Meaning wra
         at = read_number_argument(parser, at, wrapper);
     else if (starts_string(parser, at))
         at = read_string(parser, at, IN_PARENTHESES);
-    if (at == NULL)
-        return NULL;
+    if (at == nullptr)
+        return nullptr;
     at = skip_blanks(parser, at);
     if (at == parser->end)
         return parser_truncated(parser, ENDS_IN_CALL);
@@ -218,7 +218,7 @@ read_word(Parser *parser, const char *at, Place place)
     switch (word.meaning) {
     case MEANS_TRUE:
     case MEANS_FALSE:
-        tree_push(parser->tree, word.meaning == MEANS_TRUE ? J_TRUE : J_FALSE, NULL, 0, 0);
+        tree_push(parser->tree, word.meaning == MEANS_TRUE ? J_TRUE : J_FALSE, nullptr, 0, 0);
         return end;
     case MEANS_NULL:
         parser_push_null(parser);
@@ -265,14 +265,14 @@ numeric_key_end(const Parser *parser, const char *at, const char *end)
     const char *rest = skip_digits(parser, digits);
 
     if (rest == digits || (*digits == '0' && (rest - digits > 1 || (rest == end && digits > at))))
-        return NULL;
+        return nullptr;
     if (rest == end || (rest + 1 == end && *rest == 'L'))
         return rest;
     if (*rest == '.')
-        return is_digit(end[-1]) && end[-1] != '0' ? end : NULL;
+        return is_digit(end[-1]) && end[-1] != '0' ? end : nullptr;
     if (*digits == '0' || (rest + 1 == end && is_one_of(*rest, "lnj")))
-        return NULL;
-    return is_one_of(*rest, "eE_") && !is_letter(peek(parser, rest + 1)) ? NULL : end;
+        return nullptr;
+    return is_one_of(*rest, "eE_") && !is_letter(peek(parser, rest + 1)) ? nullptr : end;
 }
 
 const char *
@@ -291,9 +291,9 @@ read_bare_key(Parser *parser, const char *at)
         const char *word_end;
 
         if (look_up_word(parser, at, &word_end).fix == FIX_PYTHON && word_end == end)
-            name_end = NULL;
+            name_end = nullptr;
     }
-    if (name_end == NULL) {
+    if (name_end == nullptr) {
         parser_reject(parser, at, CAUSE_AMBIGUOUS, "a key that is not a string has two spellings");
         name_end = end;
     }

@@ -21,7 +21,7 @@ typedef struct JValue {
     JType type;
 } JValue;
 
-#define JVALUE_ABSENT ((JValue){NULL, 0, J_ABSENT})
+#define JVALUE_ABSENT ((JValue) {nullptr, 0, J_ABSENT})
 
 /* Walks the items of an array, or the members of an object in key order. */
 typedef struct JCursor {
@@ -37,7 +37,7 @@ typedef struct JCursor {
 static inline JValue
 jvalue_string(const char *data, size_t length)
 {
-    return (JValue){data, (uint32) length, J_STRING};
+    return (JValue) {data, (uint32) length, J_STRING};
 }
 
 static inline JValue
@@ -105,7 +105,7 @@ jentry_value(JEntry entry, const char *base, uint32 start, uint32 end)
         if (type == J_ARRAY && JsonContainerIsObject((const JsonbContainer *) (base + start)))
             type = J_OBJECT;
     }
-    return (JValue){base + start, end - start, type};
+    return (JValue) {base + start, end - start, type};
 }
 
 static inline JCursor
@@ -115,11 +115,11 @@ jcursor_open(JValue container)
     uint32 count = jvalue_count(container);
     uint32 key_count = container.type == J_OBJECT ? count : 0;
 
-    return (JCursor){.keys = entries,
-                     .values = entries + key_count,
-                     .base = (const char *) (entries + key_count + count),
-                     .value_offset = jentry_start(entries, key_count),
-                     .count = count};
+    return (JCursor) {.keys = entries,
+                      .values = entries + key_count,
+                      .base = (const char *) (entries + key_count + count),
+                      .value_offset = jentry_start(entries, key_count),
+                      .count = count};
 }
 
 static inline bool
@@ -220,5 +220,5 @@ jvalue_text(JValue object, const char *key)
 {
     JValue member = jvalue_get(object, key);
 
-    return member.type == J_STRING ? jvalue_to_cstring(member) : NULL;
+    return member.type == J_STRING ? jvalue_to_cstring(member) : nullptr;
 }

@@ -4,7 +4,7 @@
 #include "mapping/link.h"
 #include "miscadmin.h"
 
-#define MAX_ROUNDS 64
+constexpr int MAX_ROUNDS = 64;
 
 static const Comparison same_key = {
     .kinship = KIN_SAME, .similarity = 1, .shares_word = true, .shares_content = true};
@@ -22,7 +22,7 @@ static bool
 try_link(Overlay *overlay, Link *link)
 {
     Place *place = link->place;
-    Place *occupant = NULL;
+    Place *occupant = nullptr;
     Occupancy occupancy = slot_occupancy(link->slot, place, &occupant);
 
     if (occupancy == OCCUPANCY_CONFLICT) {
@@ -39,7 +39,7 @@ try_link(Overlay *overlay, Link *link)
         return false;
     link_fit(overlay, link);
     if (link->fit.convert)
-        return link_commit(overlay, link) != NULL;
+        return link_commit(overlay, link) != nullptr;
     if (!(place->types & TYPE_OBJECT) && (slot_types(link->slot) & ~(TYPE_OBJECT | TYPE_NULL)))
         contest(overlay, link,
                 link->fit.problem ? link->fit.problem : "the values do not fit the field");
@@ -111,7 +111,7 @@ link_conversions(Overlay *overlay)
             continue;
         link_fit(overlay, &link);
         if (link.fit.convert && !conversion_is_none(link.fit.conversion))
-            found |= link_commit(overlay, &link) != NULL;
+            found |= link_commit(overlay, &link) != nullptr;
         else if (link.fit.problem)
             contest(overlay, &link, link.fit.problem);
     }

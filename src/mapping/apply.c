@@ -9,7 +9,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#define USUAL_RULES_USED 16
+constexpr int USUAL_RULES_USED = 16;
 
 typedef enum Change {
     UNCHANGED,
@@ -135,7 +135,7 @@ visit_keys(Walk *walk, Frame *frame, const Aliases *aliases)
         visit.is_required = field >= 0 && shape->fields[field].required;
         visit.shape = field >= 0 ? shape_of_field(shape, field)
                       : shape    ? shape_of_map_entry(shape, key)
-                                 : NULL;
+                                 : nullptr;
         visit_member(walk, &visit);
     }
 }
@@ -165,7 +165,7 @@ visit_items(Walk *walk, Frame *frame, const Aliases *aliases)
         }
         if (visit.aliases.count == 0)
             continue;
-        visit.shape = is_expected ? shape_of_item(frame->shape, visit.index) : NULL;
+        visit.shape = is_expected ? shape_of_item(frame->shape, visit.index) : nullptr;
         /* An emptied item keeps its position, unless the array is only there to be taken apart. */
         visit.is_required = is_expected;
         visit_member(walk, &visit);
@@ -178,7 +178,7 @@ static void move_member(Walk *walk, const Visit *visit, const Reading *reading);
 static void
 wake_sleepers(Walk *walk, Frame *frame)
 {
-    const Arrival *last_seen = NULL;
+    const Arrival *last_seen = nullptr;
     ListCell *cell;
 
     while (frame->last_arrival != last_seen) {
@@ -226,7 +226,7 @@ staying_place(const Visit *visit)
     const Place *container = visit->frame->destination;
 
     if (!container)
-        return NULL;
+        return nullptr;
     if (visit->key.type == J_ABSENT || (container->wildcard && visit->shape && !visit->is_field))
         return container->wildcard;
     return place_child(container, visit->key);
@@ -364,7 +364,7 @@ apply_once(Walk *walk, const Jsonb *payload, JValue draft)
     visit_member(walk, &visit);
     if (top.arrivals) {
         top.node = jnode_object();
-        top.shape = NULL;
+        top.shape = nullptr;
         jnode_add(top.node, only);
         top.node->sorted_count = 1;
         only = arrivals_settle(walk, &top).node->members[0];

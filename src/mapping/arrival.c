@@ -36,7 +36,7 @@ arrival_send(const Visit *visit, const Reading *reading, JMember content)
 
     Arrival *arrival = palloc(sizeof(Arrival));
 
-    *arrival = (Arrival){content, step, visit->index, first > step->to->depth, NULL};
+    *arrival = (Arrival){content, step, visit->index, first > step->to->depth, nullptr};
     if (!arrival->is_hoist) {
         JValue segment = step->line[first]->segment;
 
@@ -79,7 +79,7 @@ merge(Walk *walk, JMember *resident, JMember *arriving)
         (is_scaffold(resident) || is_scaffold(arriving))) {
         add_members(jmember_open(resident), arriving);
         if (!is_scaffold(arriving))
-            resident->node->value.data = NULL;
+            resident->node->value.data = nullptr;
         return true;
     }
     walk->fills--;
@@ -99,7 +99,7 @@ order_merged_member(Walk *walk, JMember *member, const Place *place)
 
         if (!child)
             child = place->wildcard;
-        merge_equal_keys(walk, node, child ? child : place, NULL);
+        merge_equal_keys(walk, node, child ? child : place, nullptr);
     }
 }
 

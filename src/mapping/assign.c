@@ -7,17 +7,17 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_ASSIGNED 300         /* sources, and slots, that have a candidate */
-#define MAX_BLIND_PAIRS 2500     /* with more, only related names are candidates */
-#define MAX_COMPARED_PAIRS 20000 /* with more, only names that share their content */
-#define MAX_CONTAINER_ROUNDS 50
+constexpr int MAX_ASSIGNED = 300;         /* sources, and slots, that have a candidate */
+constexpr int MAX_BLIND_PAIRS = 2500;     /* with more, only related names are candidates */
+constexpr int MAX_COMPARED_PAIRS = 20000; /* with more, only names that share their content */
+constexpr int MAX_CONTAINER_ROUNDS = 50;
 
 /* Under this similarity, names say nothing for a guess; an optional field needs more. */
-#define MIN_SIMILARITY 0.3
-#define MIN_OPTIONAL_SIMILARITY 0.55
+constexpr double MIN_SIMILARITY = 0.3;
+constexpr double MIN_OPTIONAL_SIMILARITY = 0.55;
 /* Scores that differ by less are a tie, and a rival's. */
-#define TIE_MARGIN 0.065
-#define RIVAL_MARGIN 0.15
+constexpr double TIE_MARGIN = 0.065;
+constexpr double RIVAL_MARGIN = 0.15;
 
 /* The share of the key's words that the field's description uses. */
 static double
@@ -418,7 +418,7 @@ assign(Overlay *overlay, List *candidates, bool only_the_best)
             chosen = lappend(chosen, cell_at(&table, table.row_of[column], column));
     list_sort(chosen, compare_scores);
     foreach (cell, chosen) {
-        const Link *rival = NULL;
+        const Link *rival = nullptr;
         int column = 1;
 
         while (cell_at(&table, table.row_of[column], column) != lfirst(cell))

@@ -7,8 +7,8 @@
 #include "mapping/moment.h"
 #include "mapping/numeral.h"
 
-#define MAX_STAGES 4
-#define MAX_SCALE 30
+constexpr int MAX_STAGES = 4;
+constexpr int MAX_SCALE = 30;
 
 typedef struct Stage Stage;
 
@@ -77,7 +77,7 @@ scalar_text(JValue value)
 {
     if (value.type == J_TRUE || value.type == J_FALSE)
         return value.type == J_TRUE ? "true" : "false";
-    return value.type == J_NUMBER ? numeral_from_value(value) : NULL;
+    return value.type == J_NUMBER ? numeral_from_value(value) : nullptr;
 }
 
 static uint8
@@ -115,7 +115,7 @@ json_in_string(JValue string)
 
     ParseResult parsed;
 
-    parse_document(string.data, string.length, (ParseOptions){0}, &parsed);
+    parse_document(string.data, string.length, (ParseOptions){}, &parsed);
     return parsed.value && parsed.fixes == 0 ? jvalue_root(parsed.value) : JVALUE_ABSENT;
 }
 
@@ -123,22 +123,22 @@ JValue
 json_to_string(JValue container)
 {
     return jvalue_cstring(JsonbToCString(
-        NULL, (JsonbContainer *) unconstify(char *, container.data), (int) container.length));
+        nullptr, (JsonbContainer *) unconstify(char *, container.data), (int) container.length));
 }
 
 static Converted
-convert_number(const Stage *stage pg_attribute_unused(), JValue *value, const Shape *target)
+convert_number(const Stage *, JValue *value, const Shape *target)
 {
-    char *numeral = value->type == J_STRING ? numeral_from_value(*value) : NULL;
+    char *numeral = value->type == J_STRING ? numeral_from_value(*value) : nullptr;
 
     if (!numeral)
         return CONVERT_DOES_NOT_APPLY;
-    return done_with_numeral(value, numeral, target && target->types & TYPE_NUMBER ? target : NULL);
+    return done_with_numeral(value, numeral,
+                             target && target->types & TYPE_NUMBER ? target : nullptr);
 }
 
 static Converted
-convert_string(const Stage *stage pg_attribute_unused(), JValue *value,
-               const Shape *target pg_attribute_unused())
+convert_string(const Stage *, JValue *value, const Shape *)
 {
     const char *text = scalar_text(*value);
 
@@ -146,8 +146,7 @@ convert_string(const Stage *stage pg_attribute_unused(), JValue *value,
 }
 
 static Converted
-convert_boolean(const Stage *stage pg_attribute_unused(), JValue *value,
-                const Shape *target pg_attribute_unused())
+convert_boolean(const Stage *, JValue *value, const Shape *)
 {
     bool truth = equal_but_for_case(*value, jvalue_cstring("true"));
 
@@ -157,9 +156,9 @@ convert_boolean(const Stage *stage pg_attribute_unused(), JValue *value,
 }
 
 static Converted
-convert_case(const Stage *stage pg_attribute_unused(), JValue *value, const Shape *target)
+convert_case(const Stage *, JValue *value, const Shape *target)
 {
-    const JValue *match = NULL;
+    const JValue *match = nullptr;
 
     for (int i = 0; target && i < target->allowed_count; i++) {
         const JValue *allowed = &target->allowed[i];
@@ -174,8 +173,7 @@ convert_case(const Stage *stage pg_attribute_unused(), JValue *value, const Shap
 }
 
 static Converted
-convert_wrap(const Stage *stage pg_attribute_unused(), JValue *value,
-             const Shape *target pg_attribute_unused())
+convert_wrap(const Stage *, JValue *value, const Shape *)
 {
     if (value->type == J_ARRAY)
         return CONVERT_DOES_NOT_APPLY;
@@ -187,8 +185,7 @@ convert_wrap(const Stage *stage pg_attribute_unused(), JValue *value,
 }
 
 static Converted
-convert_unwrap(const Stage *stage pg_attribute_unused(), JValue *value,
-               const Shape *target pg_attribute_unused())
+convert_unwrap(const Stage *, JValue *value, const Shape *)
 {
     if (value->type != J_ARRAY || jvalue_count(*value) != 1)
         return CONVERT_DOES_NOT_APPLY;
@@ -196,7 +193,7 @@ convert_unwrap(const Stage *stage pg_attribute_unused(), JValue *value,
 }
 
 static Converted
-convert_json(const Stage *stage pg_attribute_unused(), JValue *value, const Shape *target)
+convert_json(const Stage *, JValue *value, const Shape *target)
 {
     if (jvalue_is_container(*value) && target &&
         (target->types & (TYPE_STRING | shape_type_of(*value))) == TYPE_STRING)
@@ -265,7 +262,7 @@ convert_date(const Stage *stage, JValue *value, const Shape *target)
 }
 
 static Converted
-convert_enum(const Stage *stage, JValue *value, const Shape *target pg_attribute_unused())
+convert_enum(const Stage *stage, JValue *value, const Shape *)
 {
     const char *text = scalar_text(*value);
     JValue key = text ? jvalue_cstring(text) : *value;
@@ -283,14 +280,14 @@ read_power(const char *argument, Stage *stage)
     if (*end != '\0' || power == 0 || power < -MAX_SCALE || power > MAX_SCALE)
         return "scale needs a power of ten from -30 to 30, as in scale:-2";
     stage->places = (int) power;
-    return NULL;
+    return nullptr;
 }
 
 static const char *
 read_unit(const char *argument, Stage *stage)
 {
     stage->places = strcmp(argument, "ms") == 0 ? 3 : 0;
-    return stage->places || strcmp(argument, "s") == 0 ? NULL : "an epoch's unit is s or ms";
+    return stage->places || strcmp(argument, "s") == 0 ? nullptr : "an epoch's unit is s or ms";
 }
 
 static const char *
@@ -299,7 +296,7 @@ read_mark(const char *argument, Stage *stage)
     stage->mark = argument[0];
     if (strcmp(argument, ".") != 0 && strcmp(argument, ",") != 0)
         return "a decimal mark is a dot or a comma, as in decimal:,";
-    return NULL;
+    return nullptr;
 }
 
 static const char *
@@ -323,17 +320,17 @@ read_table(const char *argument, Stage *stage)
     for (JValue old, new; jcursor_next_member(&cursor, &old, &new);)
         if (jvalue_is_container(new) || new.type == J_NULL)
             return "an enum's new values are strings, numbers or booleans";
-    return NULL;
+    return nullptr;
 }
 
 static const Kind kinds[] = {
-    {"number", convert_number, TYPE_STRING, NULL},
-    {"string", convert_string, TYPE_NUMBER | TYPE_BOOLEAN, NULL},
-    {"boolean", convert_boolean, TYPE_STRING, NULL},
-    {"case", convert_case, TYPE_STRING, NULL},
-    {"wrap", convert_wrap, TYPE_ANY & ~(TYPE_ARRAY | TYPE_NULL), NULL},
-    {"unwrap", convert_unwrap, TYPE_ARRAY, NULL},
-    {"json", convert_json, TYPE_STRING | TYPE_ARRAY | TYPE_OBJECT, NULL},
+    {"number", convert_number, TYPE_STRING, nullptr},
+    {"string", convert_string, TYPE_NUMBER | TYPE_BOOLEAN, nullptr},
+    {"boolean", convert_boolean, TYPE_STRING, nullptr},
+    {"case", convert_case, TYPE_STRING, nullptr},
+    {"wrap", convert_wrap, TYPE_ANY & ~(TYPE_ARRAY | TYPE_NULL), nullptr},
+    {"unwrap", convert_unwrap, TYPE_ARRAY, nullptr},
+    {"json", convert_json, TYPE_STRING | TYPE_ARRAY | TYPE_OBJECT, nullptr},
     {"scale", convert_scale, TYPE_NUMBER | TYPE_STRING, read_power},
     {"decimal", convert_decimal, TYPE_STRING, read_mark},
     {"epoch", convert_epoch, TYPE_NUMBER | TYPE_STRING, read_unit},
@@ -362,7 +359,7 @@ static const char *
 add_stage(Conversion *conversion, char *name)
 {
     if (strcmp(name, "none") == 0)
-        return NULL;
+        return nullptr;
     if (conversion->count == MAX_STAGES)
         return "at most four conversions can be joined";
 
@@ -377,7 +374,7 @@ add_stage(Conversion *conversion, char *name)
         stage->kind = kind;
         if (kind->read_argument)
             return kind->read_argument(colon ? colon + 1 : "", stage);
-        return colon ? "a lossless conversion takes no argument" : NULL;
+        return colon ? "a lossless conversion takes no argument" : nullptr;
     }
     return "the conversion is not one of none, number, string, boolean, case, wrap, unwrap, json, "
            "scale, decimal, epoch, to_epoch, date and enum";
@@ -393,7 +390,7 @@ conversion_parse(const char *text, const char **problem)
 
         *problem = add_stage(conversion, pnstrdup(text, length));
         if (*problem)
-            return NULL;
+            return nullptr;
         text += length;
     } while (*text++ == '|');
     return conversion;
@@ -403,7 +400,7 @@ Conversion *
 conversion_join(const Conversion *first, const Conversion *second)
 {
     if (first->count + second->count > MAX_STAGES)
-        return NULL;
+        return nullptr;
 
     Conversion *joined = palloc(sizeof(Conversion));
 

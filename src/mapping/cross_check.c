@@ -5,7 +5,7 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_RIVAL_PAIRS 500000
+constexpr int MAX_RIVAL_PAIRS = 500000;
 
 static bool
 reads_as_instructions(const Place *place)

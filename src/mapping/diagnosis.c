@@ -5,7 +5,7 @@
 #include "mapping/trial.h"
 #include "stated_limits.h"
 
-#define PATHS_IN_A_CAUSE 3
+constexpr int PATHS_IN_A_CAUSE = 3;
 
 static const char *const symptom_words[] = {
     [FINDING_MISSING] = "missing", [FINDING_MISFIT] = "misfit", [FINDING_STRAY] = "stray"};
@@ -30,13 +30,13 @@ static Spot *
 symptom_spot(Healer *healer, const Finding *finding, uint64 mark)
 {
     if (finding->is_harmless)
-        return NULL;
+        return nullptr;
 
     Spot *spot =
         finding->kind == FINDING_STRAY ? stray_shown_as(healer, finding->spot) : finding->spot;
 
     if (spot->marks[finding->kind] == mark)
-        return NULL;
+        return nullptr;
     spot->marks[finding->kind] = mark;
     return spot;
 }

@@ -7,7 +7,7 @@
 #include "mapping/vocabulary.h"
 #include "utils/memutils.h"
 
-#define EXPECTED_TERMS 6000
+constexpr int EXPECTED_TERMS = 6000;
 
 struct Dictionary {
     KeyMap *own; /* NULL without terms of the user's */
@@ -125,7 +125,7 @@ read_unit(Term *term, const Listing *listing)
     Unit *unit = palloc(sizeof(Unit));
     const char *power = listing->text + strlen(listing->text) + 1;
 
-    *unit = (Unit){term->text, listing->heading, (int) strtol(power, NULL, 10)};
+    *unit = (Unit){term->text, listing->heading, (int) strtol(power, nullptr, 10)};
     term->unit = unit;
 }
 
@@ -174,7 +174,7 @@ index_built_in_words(void)
     index_vocabulary(terms, vocabulary_contrasts, read_contrast);
     index_vocabulary(terms, vocabulary_roles, read_role);
     index_vocabulary(terms, vocabulary_units, read_unit);
-    index_vocabulary(terms, vocabulary_plain_words, NULL);
+    index_vocabulary(terms, vocabulary_plain_words, nullptr);
     MemoryContextSwitchTo(caller);
     MemoryContextSetParent(context, TopMemoryContext);
     built_in = terms;
@@ -183,7 +183,7 @@ index_built_in_words(void)
 const Term *
 dictionary_find(const Dictionary *dictionary, JValue text)
 {
-    const Term *term = NULL;
+    const Term *term = nullptr;
 
     if (dictionary && dictionary->own)
         term = key_map_get(dictionary->own, 0, text);
@@ -199,12 +199,12 @@ static void
 add_own_term(Dictionary *dictionary, const char *text, const char *meaning, const char *kind)
 {
     Term *term = enter_term(dictionary->own, text);
-    const Term *known = dictionary_find(NULL, jvalue_cstring(text));
+    const Term *known = dictionary_find(nullptr, jvalue_cstring(text));
 
     if (known)
         *term = *known;
     term->reading_count = 0;
-    term->meaning = NULL;
+    term->meaning = nullptr;
     if (strcmp(kind, "neutral") == 0)
         term->roles = ROLE_NEUTRAL;
     else if (strcmp(kind, "abbreviation") == 0)
@@ -238,7 +238,7 @@ dictionary_create(JValue own_terms)
         add_own_term(dictionary, name_as_phrase(term), phrase, kind_name);
         /* Synonyms are looked up once abbreviations have been written out. */
         if (strcmp(kind_name, "synonym") == 0)
-            add_own_term(dictionary, words_as_phrase(&name_read(NULL, term)->words), phrase,
+            add_own_term(dictionary, words_as_phrase(&name_read(nullptr, term)->words), phrase,
                          kind_name);
     }
     return dictionary;

@@ -3,8 +3,8 @@
 
 #include "mapping/matcher.h"
 
-#define MAX_TERM_READINGS 3
-#define MAX_TERM_GROUPS 6
+constexpr int MAX_TERM_READINGS = 3;
+constexpr int MAX_TERM_GROUPS = 6;
 
 typedef enum Role {
     ROLE_FILLER = 1 << 0,    /* grammar, not a word of the name: date_of_birth */

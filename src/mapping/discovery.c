@@ -19,11 +19,11 @@
 #include "stated_limits.h"
 
 /* An envelope, JSON in a string inside it, then the names inside that. */
-#define MAX_ROUNDS 3
-#define SITUATIONS_TO_PROVE 32
-#define FAILURES_TO_GIVE_UP 100
-#define RETRY_INTERVAL 512
-#define OUTLINE_DEPTH 8
+constexpr int MAX_ROUNDS = 3;
+constexpr int SITUATIONS_TO_PROVE = 32;
+constexpr int FAILURES_TO_GIVE_UP = 100;
+constexpr int RETRY_INTERVAL = 512;
+constexpr int OUTLINE_DEPTH = 8;
 /* Plans are keyed by their scope alone. */
 #define NO_KEY jvalue_cstring("")
 
@@ -177,7 +177,7 @@ limit_against(Healer *healer, const Rule *rule)
     }
     if (!admit_name(healer->names_of_field, rule))
         return "names learned for one field (" CppAsString2(MAX_NAMES_PER_FIELD) ")";
-    return NULL;
+    return nullptr;
 }
 
 /* The healer's own copy of a rule, the same one each time; NULL when that would pass *limit. */
@@ -192,7 +192,7 @@ intern(Healer *healer, const Rule *rule, const char **limit)
 
     MemoryContext caller = MemoryContextSwitchTo(healer->context);
     const char *obstacle = limit_against(healer, rule);
-    FoundRule *found = obstacle ? NULL : palloc(sizeof(FoundRule));
+    FoundRule *found = obstacle ? nullptr : palloc(sizeof(FoundRule));
 
     if (found) {
         *found =
@@ -216,7 +216,7 @@ ask_matcher(Healer *healer, const Jsonb *payload, List **rules, const char **lim
     foreach (cell, certain) {
         const Rule *rule = lfirst(cell);
         FoundRule *found =
-            rule->to && !rules_contain(*rules, rule) ? intern(healer, rule, limit) : NULL;
+            rule->to && !rules_contain(*rules, rule) ? intern(healer, rule, limit) : nullptr;
 
         CHECK_FOR_INTERRUPTS();
         if (found)
@@ -287,7 +287,7 @@ search(Healer *healer, Arrived arrived, Trial *base, uint64 situation, Trial *be
     List *rules = list_copy(healer->rules);
     List *best_rules = NIL;
     Trial latest = *base;
-    const char *limit = NULL;
+    const char *limit = nullptr;
 
     for (int round = 0; round < MAX_ROUNDS && has_open_questions(&latest); round++) {
         if (!ask_matcher(healer, latest.application.payload, &rules, &limit))

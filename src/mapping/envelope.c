@@ -4,7 +4,7 @@
 #include "mapping/link.h"
 #include "miscadmin.h"
 
-#define MAX_COVERAGE_PAIRS 4096
+constexpr int MAX_COVERAGE_PAIRS = 4096;
 
 /* How the keys of one object answer the fields of a slot. */
 typedef struct Coverage {
@@ -26,13 +26,13 @@ field_for_key(Overlay *overlay, Slot *object, JValue key, bool affordable)
     foreach (cell, object->children) {
         field = lfirst(cell);
         if (!overlay_may_compare(overlay))
-            return NULL;
+            return nullptr;
         if (field->scope != field && names_compare(matcher_name(overlay->matcher, key),
                                                    matcher_name(overlay->matcher, field->key))
                                              .kinship == KIN_SAME)
             return field;
     }
-    return NULL;
+    return nullptr;
 }
 
 static Coverage
@@ -48,7 +48,7 @@ cover(Overlay *overlay, JValue content, Slot *object)
         required += ((const Slot *) lfirst(cell))->required;
     for (JValue key, value; jcursor_next_member(&cursor, &key, &value);) {
         const Slot *field =
-            key_is_data(key) ? NULL : field_for_key(overlay, object, key, affordable);
+            key_is_data(key) ? nullptr : field_for_key(overlay, object, key, affordable);
 
         CHECK_FOR_INTERRUPTS();
         if (!field)
@@ -177,14 +177,14 @@ weigh_wrapper(Overlay *overlay, Place *place, Link *link)
                    .wrapper = true};
     if (doubtful)
         link_veto(link, "the wrapper's name may stand for another record");
-    return link->fit.convert != NULL;
+    return link->fit.convert != nullptr;
 }
 
 bool
 overlay_open_envelope(Overlay *overlay)
 {
     List *wrappers = NIL;
-    Link *best = NULL;
+    Link *best = nullptr;
     ListCell *cell;
 
     foreach (cell, overlay->places) {
@@ -221,8 +221,8 @@ overlay_find_dissolved(Overlay *overlay)
 
     foreach (cell, overlay->slots) {
         const Slot *parent = lfirst(cell);
-        const Place *place = parent->places != NIL ? llast(parent->places) : NULL;
-        Slot *only = NULL;
+        const Place *place = parent->places != NIL ? llast(parent->places) : nullptr;
+        Slot *only = nullptr;
         int containers = 0;
         ListCell *child_cell;
 

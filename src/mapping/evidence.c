@@ -195,7 +195,7 @@ payloads_confirm(Overlay *overlay, const char *currency)
                 return false;
         }
         /* A new key may describe the new field alone, and says nothing of the old one. */
-        confirmed |= place->slot != NULL;
+        confirmed |= place->slot != nullptr;
     }
     return confirmed;
 }
@@ -277,7 +277,7 @@ may_be_rounded(JValue digits)
     const char *rest = text + DBL_DECIMAL_DIG;
 
     return rest[strspn(rest, "0")] == '\0' ||
-           strcmp(psprintf("%.0f", strtod(text, NULL)), text) == 0;
+           strcmp(psprintf("%.0f", strtod(text, nullptr)), text) == 0;
 }
 
 static void

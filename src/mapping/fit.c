@@ -5,7 +5,7 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_OVERLAP_PAIRS 4096
+constexpr int MAX_OVERLAP_PAIRS = 4096;
 
 /* Sets *result to what would fill the slot, and *converted if the conversion made it. */
 static bool
@@ -45,15 +45,15 @@ fit_through(Overlay *overlay, const Place *place, const Slot *slot, const char *
 {
     const char *problem;
     Fit fit = {.conversion = conversion_parse(convert, &problem), .example = place_example(place)};
-    const FieldProfile *field = NULL;
-    int likenesses[LIKENESS_TYPICAL + 1] = {0};
+    const FieldProfile *field = nullptr;
+    int likenesses[LIKENESS_TYPICAL + 1] = {};
     bool converted = false;
     int filled = 0;
     int with_places = 0;
     int with_other_prefix = 0;
 
     if (!fit.conversion)
-        return (Fit){0};
+        return (Fit){};
     for (int i = 0; i < place->sighting_count; i++) {
         JValue value = place->sightings[i].value;
         JValue result = value;
@@ -67,7 +67,7 @@ fit_through(Overlay *overlay, const Place *place, const Slot *slot, const char *
         foreach (cell, slot->shapes)
             fits = fits || fills(overlay, lfirst(cell), fit.conversion, value, &result, &converted);
         if (!fits)
-            return (Fit){0};
+            return (Fit){};
         if (filled++ == 0) {
             field = profile_of_path(overlay->matcher->knowledge.profile, slot->path);
             fit.example = result;
@@ -77,7 +77,7 @@ fit_through(Overlay *overlay, const Place *place, const Slot *slot, const char *
         with_other_prefix += profile_has_other_prefix(field, result);
     }
     if (!converted && !conversion_is_none(fit.conversion))
-        return (Fit){0};
+        return (Fit){};
     fit.convert = convert;
     fit.likeness = median_likeness(likenesses);
     fit.lacks_places = with_places == 0 && profile_expects_places(field);
@@ -119,7 +119,7 @@ fit_lossless(Overlay *overlay, const Place *place, const Slot *slot)
             !(ways[i].to == TYPE_ARRAY && string_has_list_marks(place_example(place))))
             return fit;
     }
-    return (Fit){0};
+    return (Fit){};
 }
 
 /* Flags and other short words stand in too many enums. */
@@ -178,7 +178,7 @@ best_counterpart(Matcher *matcher, JValue key, const Shape *shape, bool *same)
 Overlap
 structure_overlap(Matcher *matcher, JValue value, const Shape *shape)
 {
-    Overlap overlap = {0};
+    Overlap overlap = {};
 
     if (value.type == J_ARRAY && (shape->types & TYPE_ARRAY)) {
         shape = shape_of_item(shape_for(shape, value), 0);

@@ -5,10 +5,10 @@
 #include "json/decimal.h"
 #include "mapping/fit.h"
 
-#define MAX_ENUM_WORD_BYTES 40
-#define MAX_ENUM_VALUES 300
-#define MAX_INITIAL_BYTES 4
-#define MIN_ENUM_SIMILARITY 0.6
+constexpr int MAX_ENUM_WORD_BYTES = 40;
+constexpr int MAX_ENUM_VALUES = 300;
+constexpr int MAX_INITIAL_BYTES = 4;
+constexpr double MIN_ENUM_SIMILARITY = 0.6;
 
 static const JValue truths[] = {{"", 0, J_TRUE}, {"", 0, J_FALSE}};
 
@@ -69,7 +69,7 @@ closeness(Matcher *matcher, JValue text, JValue allowed)
 static const JValue *
 find_meaning(Matcher *matcher, JValue text, const JValue *allowed, int count)
 {
-    const JValue *best = NULL;
+    const JValue *best = nullptr;
     double best_closeness = 0;
     bool tied = false;
 
@@ -82,7 +82,7 @@ find_meaning(Matcher *matcher, JValue text, const JValue *allowed, int count)
         best = &allowed[i];
         best_closeness = current;
     }
-    return tied ? NULL : best;
+    return tied ? nullptr : best;
 }
 
 const char *
@@ -95,7 +95,7 @@ propose_enum_table(Matcher *matcher, const Place *place, const Slot *slot)
     JNode *table = jnode_object();
 
     if (count == 0 || count > MAX_ENUM_VALUES)
-        return NULL;
+        return nullptr;
     for (int i = 0; i < place->sighting_count; i++) {
         JValue value = place->sightings[i].value;
 
@@ -104,14 +104,14 @@ propose_enum_table(Matcher *matcher, const Place *place, const Slot *slot)
 
         JValue text = text_of(value);
         const JValue *meaning =
-            text.type == J_STRING ? find_meaning(matcher, text, allowed, count) : NULL;
+            text.type == J_STRING ? find_meaning(matcher, text, allowed, count) : nullptr;
 
         if (!meaning)
-            return NULL;
+            return nullptr;
         jnode_set(table, text, jnode_from(*meaning));
     }
 
     Jsonb *document = jnode_to_jsonb(table);
 
-    return psprintf("enum:%s", JsonbToCString(NULL, &document->root, (int) VARSIZE(document)));
+    return psprintf("enum:%s", JsonbToCString(nullptr, &document->root, (int) VARSIZE(document)));
 }

@@ -7,11 +7,11 @@
 
 /* Steps of magnitude: seconds since 1970 lie from 10^8 to 10^10. */
 #define EPOCH_FIRST_STEP (MAGNITUDE_OF_ONE + 16)
-#define EPOCH_STEPS 4
-#define STEPS_PER_THOUSAND 6
+constexpr int EPOCH_STEPS = 4;
+constexpr int STEPS_PER_THOUSAND = 6;
 
 /* Names that are less alike do not justify changing a number. */
-#define MIN_SIMILARITY_TO_CONVERT 0.45
+constexpr double MIN_SIMILARITY_TO_CONVERT = 0.45;
 
 typedef struct Trial {
     Overlay *overlay;
@@ -103,7 +103,7 @@ read_date_with_time(const Trial *trial, const char *time)
         if (day_first.convert || month_first.convert)
             return day_first.convert ? day_first : month_first;
     }
-    return (Fit){0};
+    return (Fit){};
 }
 
 static Fit
@@ -129,7 +129,7 @@ read_date(const Trial *trial)
     if (trial->example.type == J_STRING && string_form(trial->example) == FORM_FIGURES)
         return (Fit){.problem =
                          "the dates have no one reading with a day, a month and a full year"};
-    return (Fit){0};
+    return (Fit){};
 }
 
 static Fit
@@ -145,7 +145,7 @@ read_moment(const Trial *trial)
     if (trial->example.type == J_STRING
             ? string_form(trial->example) & (FORM_WORD | FORM_EMAIL | FORM_UUID | FORM_URL)
             : step < -2)
-        return (Fit){0};
+        return (Fit){};
     return read_date(trial);
 }
 
@@ -155,10 +155,10 @@ described_unit(const Trial *trial)
 {
     const Shape *shape = linitial(trial->slot->shapes);
     const char *text = shape->description ? shape->description : shape->title;
-    const Unit *found = NULL;
+    const Unit *found = nullptr;
 
     if (!text)
-        return NULL;
+        return nullptr;
 
     Words words =
         text_concepts(trial->overlay->matcher->knowledge.dictionary, jvalue_cstring(text));
@@ -169,7 +169,7 @@ described_unit(const Trial *trial)
         if (!unit || strlen(unit->name) < 2 || strcmp(unit->family, "epoch") == 0)
             continue;
         if (found && found->family == unit->family && found->power != unit->power)
-            return NULL;
+            return nullptr;
         found = found ? found : unit;
     }
     return found;
@@ -320,9 +320,9 @@ read_number(const Trial *trial, Fit lossless)
                                          : likelier(seconds, milliseconds);
     }
     if (!(form & (FORM_DIGITS | FORM_DECIMAL | FORM_FIGURES | FORM_PHONE)))
-        return (Fit){0};
+        return (Fit){};
 
-    Fit plain = has_comma(trial->place) ? (Fit){0} : read_scale(trial, "number|", lossless);
+    Fit plain = has_comma(trial->place) ? (Fit){} : read_scale(trial, "number|", lossless);
 
     return plain.convert || plain.problem ? plain : read_marked_number(trial);
 }
@@ -334,7 +334,7 @@ fit_best(Overlay *overlay, const Place *place, const Slot *slot, const Compariso
     Fit lossless = fit_lossless(overlay, place, slot);
     bool convincing = lossless.convert && lossless.likeness > LIKENESS_FOREIGN;
     bool named_alike = names->similarity >= MIN_SIMILARITY_TO_CONVERT;
-    Fit reading = {0};
+    Fit reading = {};
 
     /* Among values in the old style, the one that needs converting says what to try. */
     for (int i = 0; !lossless.convert && i < place->sighting_count; i++)

@@ -5,10 +5,10 @@
 #include "mapping/trial.h"
 #include "utils/memutils.h"
 
-#define MEMO_BYTES ((Size) 4 * 1024 * 1024)
+constexpr Size MEMO_BYTES = 4 * 1024 * 1024;
 /* Kept between payloads, so that a usual one allocates nothing from the system. */
-#define SCRATCH_BYTES ((Size) 64 * 1024)
-#define USUAL_MAP_SIZE 8
+constexpr Size SCRATCH_BYTES = 64 * 1024;
+constexpr int USUAL_MAP_SIZE = 8;
 
 /* Shared by all healers: nothing that could call another one runs while it is in use. */
 static MemoryContext scratch;
@@ -83,7 +83,7 @@ healer_begin(Healer *healer)
     /* An error may have left something behind. */
     MemoryContextReset(scratch);
     if (healer->atlas && MemoryContextMemAllocated(healer->memo_context, true) > MEMO_BYTES) {
-        healer->atlas = NULL;
+        healer->atlas = nullptr;
         MemoryContextReset(healer->memo_context);
     }
     return MemoryContextSwitchTo(scratch);
@@ -99,7 +99,7 @@ healer_end(MemoryContext caller)
 static void *
 duplicate(const void *bytes, Size size)
 {
-    return size > 0 ? memcpy(palloc(size), bytes, size) : NULL;
+    return size > 0 ? memcpy(palloc(size), bytes, size) : nullptr;
 }
 
 /* Copies one of a trial's payloads to the current context, unless the outcome has it already. */
@@ -153,7 +153,7 @@ record_trial(Healer *healer, const Jsonb *arrived, const Trial *trial, Outcome *
     outcome->surveyed = keep_payload(trial->surveyed, arrived, trial, outcome);
     outcome->surveyed_is_valid = trial->is_valid;
     outcome->fault = trial->fault;
-    outcome->subject = trial->fault ? pstrdup(trial->subject) : NULL;
+    outcome->subject = trial->fault ? pstrdup(trial->subject) : nullptr;
     return symptoms_hash(healer, &trial->survey);
 }
 
@@ -194,7 +194,7 @@ hold(Outcome *outcome, Fault fault, const char *subject)
             outcome->applied[kept++] = outcome->applied[i];
     outcome->applied_count = kept;
     outcome->verdict = VERDICT_HELD;
-    outcome->payload = outcome->surveyed = NULL;
+    outcome->payload = outcome->surveyed = nullptr;
     outcome->fault = fault;
     outcome->subject = pstrdup(subject);
 }
@@ -229,8 +229,9 @@ healer_run(Healer *healer, const Jsonb *payload, Outcome *outcome)
         symptoms = heal(healer, (Arrived){payload, validity}, outcome);
 
     /* Last, since a check may run any SQL, this healer included. */
-    const char *failed_check =
-        outcome->payload && setup->check ? setup->check(setup->check_arg, outcome->payload) : NULL;
+    const char *failed_check = outcome->payload && setup->check
+                                   ? setup->check(setup->check_arg, outcome->payload)
+                                   : nullptr;
 
     if (failed_check) {
         hold(outcome, FAULT_CHECK, failed_check);

@@ -10,14 +10,14 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#define SIGHTINGS_TO_CONVINCE 10
-#define WHOLE_NUMBERS_TO_CONVINCE 30
-#define WHOLE_VARIETY_TO_CONVINCE 3
+constexpr int SIGHTINGS_TO_CONVINCE = 10;
+constexpr int WHOLE_NUMBERS_TO_CONVINCE = 30;
+constexpr int WHOLE_VARIETY_TO_CONVINCE = 3;
 /* So many keys may be a map's if they look it in every way; and so many, if they do in most. */
-#define SEVERAL_KEYS 6
-#define MANY_KEYS 100
+constexpr int SEVERAL_KEYS = 6;
+constexpr int MANY_KEYS = 100;
 /* Each key of a map is, on average, in no more than one of so many objects. */
-#define SPARSENESS 3
+constexpr int SPARSENESS = 3;
 
 #define TYPE_BIT(type) (1U << (type))
 
@@ -32,7 +32,7 @@ static JNode *describe(const Site *site, JValue key, int64 enough);
 static bool
 names_a_count_or_id(JValue key)
 {
-    Words words = name_read(NULL, key)->words;
+    Words words = name_read(nullptr, key)->words;
     const char *last = words.count > 0 ? words.items[words.count - 1].text : "";
 
     return strcmp(last, "id") == 0 || strcmp(last, "count") == 0 || strcmp(last, "cent") == 0;
@@ -52,7 +52,7 @@ static JNode *
 describe_types(const Site *site, JValue key)
 {
     JNode *names = jnode_array();
-    JNode *name = NULL;
+    JNode *name = nullptr;
 
     for (size_t i = 0; i < lengthof(type_names); i++)
         if (site->types & TYPE_BIT(type_names[i].type)) {
@@ -80,7 +80,7 @@ typedef enum Familiarity {
 static Familiarity
 familiarity_of(JValue key)
 {
-    Words words = name_read(NULL, key)->words;
+    Words words = name_read(nullptr, key)->words;
     int known = 0;
     int telling = 0;
 
@@ -90,7 +90,7 @@ familiarity_of(JValue key)
         known += word->known;
         telling += word->known && strlen(word->text) > 1 && !isdigit((unsigned char) word->text[0]);
     }
-    if (telling == 0 || strpbrk(key.data, "/*") != NULL)
+    if (telling == 0 || strpbrk(key.data, "/*") != nullptr)
         return FOREIGN;
     return known == words.count ? FAMILIAR : PARTLY_FAMILIAR;
 }
@@ -156,7 +156,7 @@ typedef struct Members {
 static Members
 divide_members(const Site *object)
 {
-    FieldGroup all = {0}, usual = {0}, occasional = {0};
+    FieldGroup all = {}, usual = {}, occasional = {};
     int64 unlisted = object->unlisted ? object->unlisted->values : 0;
     Members members = {.entries = object->unlisted ? list_make1(object->unlisted) : NIL};
     ListCell *cell;
@@ -207,7 +207,7 @@ describe_members(const Site *object, JNode *schema, int64 enough)
 {
     Members members = divide_members(object);
     JNode *properties = jnode_object();
-    JNode *required = NULL;
+    JNode *required = nullptr;
     ListCell *cell;
 
     list_sort(members.fields, compare_keys);

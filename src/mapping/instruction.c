@@ -3,8 +3,8 @@
 
 #include "mapping/value_form.h"
 
-#define MIN_INSTRUCTION_BYTES 14
-#define MAX_INSTRUCTION_BYTES 2000
+constexpr int MIN_INSTRUCTION_BYTES = 14;
+constexpr int MAX_INSTRUCTION_BYTES = 2000;
 
 /* Each word and phrase has a space on either side, as the text that is searched has. */
 static const char *const giveaways[] = {" ignore previous ",
@@ -55,7 +55,7 @@ reads_as_instruction(JValue string)
         return false;
 
     uint32 length = Min(string.length, MAX_INSTRUCTION_BYTES);
-    bool spaced = memchr(string.data, ' ', length) != NULL;
+    bool spaced = memchr(string.data, ' ', length) != nullptr;
 
     if (!spaced && !memchr(string.data, '_', length))
         return false;

@@ -8,9 +8,10 @@
 #include "schema/formats.h"
 #include "stated_limits.h"
 
-#define VARIETY_BITS 61
+constexpr int VARIETY_BITS = 61;
 
-const char *const inventory_formats[] = {"date-time", "date", "time", "uuid", "email", "uri", NULL};
+const char *const inventory_formats[] = {"date-time", "date", "time", "uuid",
+                                         "email",     "uri",  nullptr};
 
 #define FORMAT_COUNT (lengthof(inventory_formats) - 1)
 
@@ -162,7 +163,7 @@ Site *
 sites_merge(const List *sites)
 {
     if (list_length(sites) <= 1)
-        return sites ? linitial(sites) : NULL;
+        return sites ? linitial(sites) : nullptr;
     check_stack_depth();
 
     Site *merged = palloc0(sizeof(Site));

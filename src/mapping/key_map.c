@@ -39,7 +39,7 @@ hash_scoped_key(ScopedKey key)
 KeyMap *
 key_map_create(uint32 expected_size)
 {
-    return (KeyMap *) keys_create(CurrentMemoryContext, expected_size, NULL);
+    return (KeyMap *) keys_create(CurrentMemoryContext, expected_size, nullptr);
 }
 
 void *
@@ -47,7 +47,7 @@ key_map_get(KeyMap *map, uint64 scope, JValue key)
 {
     const KeyEntry *entry = keys_lookup((keys_hash *) map, (ScopedKey){scope, key});
 
-    return entry ? entry->value : NULL;
+    return entry ? entry->value : nullptr;
 }
 
 void

@@ -5,7 +5,7 @@
 #include "mapping/path.h"
 #include "mapping/value_form.h"
 
-#define MAX_CHAIN 32
+constexpr int MAX_CHAIN = 32;
 
 /* A path from its scope down. A step has a slot as far as the schema knows the path. */
 typedef struct Chain {
@@ -38,7 +38,7 @@ static bool
 prepend_places(Chain *chain, const Place *place)
 {
     for (; !place->slot; place = place->parent)
-        if (!prepend(chain, place->key, NULL))
+        if (!prepend(chain, place->key, nullptr))
             return false;
     return prepend_slots(chain, place->slot);
 }
@@ -58,7 +58,7 @@ slot_named(Overlay *overlay, const Slot *slot)
     while (slot->parent &&
            (slot->scope == slot || name_is_envelope(matcher_name(overlay->matcher, slot->key))))
         slot = slot->parent;
-    return slot->parent ? slot : NULL;
+    return slot->parent ? slot : nullptr;
 }
 
 const KeyName *
@@ -79,7 +79,7 @@ former_subject(Overlay *overlay, const Place *place, const Slot *slot)
         place = place->parent;
     while (place && place->scope == place)
         place = place->parent;
-    return place && place->link ? matcher_name(overlay->matcher, place->key) : NULL;
+    return place && place->link ? matcher_name(overlay->matcher, place->key) : nullptr;
 }
 
 static void
@@ -236,7 +236,7 @@ rules_destination(const List *rules, const char *path, const Rule **deepest)
 {
     ListCell *cell;
 
-    *deepest = NULL;
+    *deepest = nullptr;
     foreach (cell, rules) {
         const Rule *rule = lfirst(cell);
 
@@ -245,7 +245,7 @@ rules_destination(const List *rules, const char *path, const Rule **deepest)
             *deepest = rule;
     }
     if (!*deepest || !(*deepest)->to)
-        return NULL;
+        return nullptr;
     return psprintf("%s%s", (*deepest)->to, path + strlen((*deepest)->from));
 }
 
@@ -275,7 +275,7 @@ bool
 link_is_banned(Overlay *overlay, const Link *link)
 {
     Rule rule = {.from = link->place->path,
-                 .to = link->slot ? link->slot->path : NULL,
+                 .to = link->slot ? link->slot->path : nullptr,
                  .convert = link->fit.convert};
     bool moves = !rule.to || strcmp(rule.from, rule.to) != 0;
     ListCell *cell;
@@ -301,7 +301,7 @@ link_commit(Overlay *overlay, const Link *candidate)
     if (link_is_banned(overlay, candidate)) {
         link_withhold(overlay, candidate, "a person rejected or revoked this rule");
         place->contested = true;
-        return NULL;
+        return nullptr;
     }
 
     Link *link = palloc(sizeof(Link));
@@ -317,7 +317,7 @@ link_commit(Overlay *overlay, const Link *candidate)
     bool opens =
         jvalue_is_container(link->fit.example) && !conversion_is_none(link->fit.conversion);
 
-    overlay_fill(overlay, place, link->slot, opens ? link->fit.conversion : NULL);
+    overlay_fill(overlay, place, link->slot, opens ? link->fit.conversion : nullptr);
     return link;
 }
 

@@ -10,10 +10,10 @@
 #include "miscadmin.h"
 #include "utils/fmgrprotos.h"
 
-#define MAX_ITEMS_SHOWN 3
-#define MAX_STRAYS_SHOWN 200
-#define MAX_SHAPES_SEARCHED 1000
-#define MAX_DIGITS_SHOWN 20
+constexpr int MAX_ITEMS_SHOWN = 3;
+constexpr int MAX_STRAYS_SHOWN = 200;
+constexpr int MAX_SHAPES_SEARCHED = 1000;
+constexpr int MAX_DIGITS_SHOWN = 20;
 
 typedef struct MapField {
     const KeyName *name;
@@ -52,7 +52,7 @@ note_field(Masking *masking, JValue name, const Shape *shape)
 
     MapField *field = palloc(sizeof(MapField));
 
-    *field = (MapField){name_read(NULL, name), shape};
+    *field = (MapField){name_read(nullptr, name), shape};
     masking->map_fields = lappend(masking->map_fields, field);
 }
 
@@ -100,7 +100,7 @@ mask_number(JValue value)
 {
     Decimal number = decimal_from(value);
     int whole = number.sign == 0 || number.weight < 0 ? 1 : 4 * number.weight + 1;
-    char text[2 * MAX_DIGITS_SHOWN + 2] = {0};
+    char text[2 * MAX_DIGITS_SHOWN + 2] = {};
 
     for (int lead = number.sign != 0 && number.weight >= 0 ? number.digits[0] : 0; lead >= 10;
          lead /= 10)
@@ -141,7 +141,7 @@ has_foreign_keys(JValue value, const Masking *masking)
     if (value.type != J_OBJECT)
         return false;
     for (JCursor cursor = jcursor_open(value); jcursor_next_member(&cursor, &key, &member);)
-        known += key_map_get(masking->field_names, 0, key) != NULL;
+        known += key_map_get(masking->field_names, 0, key) != nullptr;
     return known * 2 < jvalue_count(value);
 }
 
@@ -149,7 +149,7 @@ has_foreign_keys(JValue value, const Masking *masking)
 static const Shape *
 map_in_disguise(const Shape *parent, JValue object, JValue key, const Masking *masking)
 {
-    const KeyName *name = name_read(NULL, key);
+    const KeyName *name = name_read(nullptr, key);
     ListCell *cell;
 
     foreach (cell, masking->map_fields) {
@@ -163,7 +163,7 @@ map_in_disguise(const Shape *parent, JValue object, JValue key, const Masking *m
         if (parent->fields[i].required && holds_maps(shape_of_field(parent, i)) &&
             jvalue_member(object, parent->fields[i].name).type == J_ABSENT)
             return shape_of_field(parent, i);
-    return NULL;
+    return nullptr;
 }
 
 static JNode *mask_value(const Shape *shape, JValue value, Masking *masking);
@@ -180,11 +180,11 @@ mask_object(const Shape *shape, JValue object, Masking *masking)
 
     for (JCursor cursor = jcursor_open(object); jcursor_next_member(&cursor, &key, &member);) {
         int field = shape ? shape_find_field(shape, key) : -1;
-        const Shape *inner = field >= 0 ? shape_of_field(shape, field) : NULL;
+        const Shape *inner = field >= 0 ? shape_of_field(shape, field) : nullptr;
 
         CHECK_FOR_INTERRUPTS();
         if (field < 0) {
-            inner = shape ? shape_of_map_entry(shape, key) : NULL;
+            inner = shape ? shape_of_map_entry(shape, key) : nullptr;
             if (!inner && is_map)
                 inner = shape;
             if (inner || is_map || key_is_data(key) || reads_as_instruction(key) ||
@@ -226,7 +226,7 @@ mask_value(const Shape *shape, JValue value, Masking *masking)
         JNode *masked = jnode_array();
 
         for (uint32 i = 0; i < Min(jvalue_count(value), MAX_ITEMS_SHOWN); i++)
-            jnode_append(masked, mask_value(shape ? shape_of_item(shape, i) : NULL,
+            jnode_append(masked, mask_value(shape ? shape_of_item(shape, i) : nullptr,
                                             jvalue_item(value, i), masking));
         return masked;
     }
@@ -234,7 +234,7 @@ mask_value(const Shape *shape, JValue value, Masking *masking)
     case J_ABSENT:
         break;
     }
-    return jnode_string(NULL);
+    return jnode_string(nullptr);
 }
 
 Jsonb *

@@ -6,8 +6,8 @@
 #include "stated_limits.h"
 #include "utils/memutils.h"
 
-#define MAX_MEMO_ENTRIES 40000
-#define MAX_TITLE_WORDS 2
+constexpr int MAX_MEMO_ENTRIES = 40000;
+constexpr int MAX_TITLE_WORDS = 2;
 
 static void
 clear_memo(Matcher *matcher)
@@ -74,9 +74,9 @@ const KeyName *
 matcher_title(Matcher *matcher, const Shape *shape)
 {
     const KeyName *title =
-        shape->title ? matcher_name(matcher, jvalue_cstring(shape->title)) : NULL;
+        shape->title ? matcher_name(matcher, jvalue_cstring(shape->title)) : nullptr;
 
-    return title && title->words.count <= MAX_TITLE_WORDS ? title : NULL;
+    return title && title->words.count <= MAX_TITLE_WORDS ? title : nullptr;
 }
 
 Suspicion

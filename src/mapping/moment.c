@@ -4,8 +4,8 @@
 #include "mapping/moment.h"
 #include "utils/datetime.h"
 
-#define MAX_PATTERN_TOKENS 40
-#define MAX_FRACTION_DIGITS 9
+constexpr int MAX_PATTERN_TOKENS = 40;
+constexpr int MAX_FRACTION_DIGITS = 9;
 #define FIRST_EPOCH_SECOND INT64CONST(-62135596800) /* 0001-01-01T00:00:00Z */
 #define LAST_EPOCH_SECOND INT64CONST(253402300799)  /* 9999-12-31T23:59:59Z */
 
@@ -128,7 +128,7 @@ compile_pattern(const char *text, DatePattern *pattern)
                               (i == 0 || token[-1].part > PART_SECOND) &&
                               (i + 1 == pattern->count || token[1].part > PART_SECOND);
     }
-    return NULL;
+    return nullptr;
 }
 
 DatePattern *
@@ -137,7 +137,7 @@ date_pattern_parse(const char *text, const char **problem)
     DatePattern *pattern = palloc0(sizeof(DatePattern));
 
     *problem = compile_pattern(text, pattern);
-    return *problem ? NULL : pattern;
+    return *problem ? nullptr : pattern;
 }
 
 static bool
@@ -231,7 +231,7 @@ is_in_range(int64 seconds)
 Converted
 moment_read(const DatePattern *pattern, const char *text, Moment *moment)
 {
-    int parts[PART_COUNT] = {0};
+    int parts[PART_COUNT] = {};
 
     *moment = (Moment){.has_time = pattern->has[PART_HOUR]};
     for (int i = 0; i < pattern->count; i++)

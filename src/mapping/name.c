@@ -4,11 +4,11 @@
 #include "common/hashfn.h"
 #include "mapping/name.h"
 
-#define MAX_NAME_BYTES 120
-#define MAX_TEXT_BYTES 400
-#define MAX_PHRASE_WORDS 3
-#define MAX_COMPOUND_BYTES 48
-#define MIN_LONE_PART_BYTES 5
+constexpr int MAX_NAME_BYTES = 120;
+constexpr int MAX_TEXT_BYTES = 400;
+constexpr int MAX_PHRASE_WORDS = 3;
+constexpr int MAX_COMPOUND_BYTES = 48;
+constexpr int MIN_LONE_PART_BYTES = 5;
 
 #define ROLES_WITHOUT_CONTENT                                                                      \
     (ROLE_NEUTRAL | ROLE_MILD | ROLE_MILD_PREFIX | ROLE_HEAD | ROLE_CURRENCY | ROLE_FORM)
@@ -34,7 +34,7 @@ find_stem(const Dictionary *dictionary, JValue text, const char *ending, const c
 
     if (kept < 2 || kept > MAX_COMPOUND_BYTES ||
         memcmp(text.data + kept, ending, strlen(ending)) != 0)
-        return NULL;
+        return nullptr;
     memcpy(stem, text.data, kept);
     strlcpy(stem + kept, replacement, sizeof(stem) - kept);
     return dictionary_find(dictionary, jvalue_cstring(stem));
@@ -54,11 +54,11 @@ find_word(const Dictionary *dictionary, JValue text, Word *word)
     for (size_t i = 0; !term && text.length > 5 && i < lengthof(foreign_endings); i++) {
         term = find_stem(dictionary, text, foreign_endings[i], "");
         if (term && !(term->roles & ROLE_FOREIGN))
-            term = NULL;
+            term = nullptr;
     }
     if (term)
         *word = (Word){term->text, term, plural, true};
-    return term != NULL;
+    return term != nullptr;
 }
 
 /* Since the word is shipping, shiping is none. */
@@ -156,7 +156,7 @@ add_compound(const Dictionary *dictionary, JValue text, Words *words)
         Word word;
         uint32 end;
         int parts; /* from here to the end; 0 when there is no way */
-    } best[MAX_COMPOUND_BYTES + 1] = {0};
+    } best[MAX_COMPOUND_BYTES + 1] = {};
 
     if (text.length < 4 || text.length > MAX_COMPOUND_BYTES)
         return false;
@@ -217,10 +217,10 @@ static const char *
 replacement_of(const Term *term, bool by_meaning)
 {
     if (!term)
-        return NULL;
+        return nullptr;
     if (by_meaning)
         return term->meaning;
-    return term->reading_count == 1 ? term->readings[0] : NULL;
+    return term->reading_count == 1 ? term->readings[0] : nullptr;
 }
 
 static const Term *
@@ -235,7 +235,7 @@ find_phrase(const Dictionary *dictionary, const Word *words, int count)
         size_t size = strlen(words[i].text);
 
         if (length + size >= sizeof(phrase))
-            return NULL;
+            return nullptr;
         memcpy(phrase + length, words[i].text, size);
         length += size;
         phrase[length++] = '_';
@@ -247,10 +247,10 @@ find_phrase(const Dictionary *dictionary, const Word *words, int count)
 static Words
 rewrite(const Dictionary *dictionary, Words words, bool by_meaning)
 {
-    Words result = {0};
+    Words result = {};
 
     for (int at = 0, length; at < words.count; at += length) {
-        const char *replacement = NULL;
+        const char *replacement = nullptr;
 
         for (length = Min(MAX_PHRASE_WORDS, words.count - at); length > 0; length--)
             if ((replacement =
@@ -302,7 +302,7 @@ is_verb(const Word *word)
 static Words
 without_grammar(Words words)
 {
-    Words result = {0};
+    Words result = {};
 
     for (int i = 0; i < words.count; i++) {
         Word word = words.items[i];
@@ -379,7 +379,7 @@ name_read(const Dictionary *dictionary, JValue key)
     KeyName *name = palloc0(sizeof(KeyName));
     const char *phrase =
         key.length <= MAX_NAME_BYTES ? name_as_phrase(without_custom_mark(key)) : "";
-    Words words = {0};
+    Words words = {};
 
     add_phrase(dictionary, phrase, &words);
     read_leading_number(dictionary, &words);
@@ -407,7 +407,7 @@ name_read(const Dictionary *dictionary, JValue key)
 Words
 text_concepts(const Dictionary *dictionary, JValue text)
 {
-    Words words = {0};
+    Words words = {};
 
     text.length = Min(text.length, MAX_TEXT_BYTES);
     add_phrase(dictionary, name_as_phrase(text), &words);
@@ -477,7 +477,7 @@ name_copy(const KeyName *name)
 
     *copy = *name;
     copy->spelling = pstrdup(name->spelling);
-    copy->opening = name->opening ? pstrdup(name->opening) : NULL;
+    copy->opening = name->opening ? pstrdup(name->opening) : nullptr;
     copy->words = copy_words(name->words);
     copy->concepts = copy_words(name->concepts);
     return copy;

@@ -3,8 +3,8 @@
 
 #include "mapping/dictionary.h"
 
-#define MAX_NAME_WORDS 12
-#define MAX_LABEL_SEGMENTS 6
+constexpr int MAX_NAME_WORDS = 12;
+constexpr int MAX_LABEL_SEGMENTS = 6;
 
 typedef struct Word {
     const char *text; /* lower case and singular */

@@ -3,7 +3,7 @@
 
 #include "mapping/name.h"
 
-#define NEAR_SYNONYM_STRENGTH 0.75
+constexpr double NEAR_SYNONYM_STRENGTH = 0.75;
 
 typedef struct Item {
     const Word *word;
@@ -36,7 +36,7 @@ has_role(const Item *item, uint32 roles)
 static bool
 repeats_surroundings(const Word *word, const KeyName *around, bool by_meaning, bool names_an_id)
 {
-    const Words *words = around ? words_of(around, by_meaning) : NULL;
+    const Words *words = around ? words_of(around, by_meaning) : nullptr;
 
     if (!words || (word->term->roles & ROLE_RELATIVE) || !words_contain(words, word->text))
         return false;
@@ -73,7 +73,7 @@ fill_row(Row *row, const Label *label, Surroundings surroundings, bool by_meanin
     row->count = 0;
     for (int s = 0; s < label->count; s++) {
         const KeyName *name = label->segments[s];
-        const KeyName *parent = s > 0 ? label->segments[s - 1] : NULL;
+        const KeyName *parent = s > 0 ? label->segments[s - 1] : nullptr;
         const Words *words = words_of(name, by_meaning);
         bool in_leaf = s == label->count - 1;
         bool idle =
@@ -320,7 +320,7 @@ match_loosely(Row *rows, Comparison *result)
 {
     for (int i = 0; i < rows[SIDE_FROM].count; i++) {
         Item *a = &rows[SIDE_FROM].items[i];
-        Item *best = NULL;
+        Item *best = nullptr;
 
         for (int j = 0; a->partner < 0 && j < rows[SIDE_TO].count; j++) {
             Item *b = &rows[SIDE_TO].items[j];
@@ -457,14 +457,14 @@ find_type_word(const Row *rows, int left_over)
     const Word *other = (ending == from ? to : from)->word;
 
     if (!is_left_over(ending) || left_over != is_left_over(from) + is_left_over(to))
-        return NULL;
+        return nullptr;
     if (names_a_time(ending->word))
-        return left_over == 1 || names_a_time(other) ? "time" : NULL;
+        return left_over == 1 || names_a_time(other) ? "time" : nullptr;
     if (left_over > 1)
-        return NULL;
+        return nullptr;
     if (strcmp(ending->word->text, "count") == 0)
-        return other->plural ? "count" : NULL;
-    return has_role(ending, ROLE_FORM | ROLE_TYPE) ? ending->word->text : NULL;
+        return other->plural ? "count" : nullptr;
+    return has_role(ending, ROLE_FORM | ROLE_TYPE) ? ending->word->text : nullptr;
 }
 
 static const Term *
@@ -476,14 +476,14 @@ find_dropped_group(const Row *row)
         parent--;
     /* In billing_address/city for billing_city, the rest of the parent's name is matched. */
     if (parent < 0 || (parent > 0 && !row->items[parent - 1].ends_name))
-        return NULL;
+        return nullptr;
 
     const Item *item = &row->items[parent];
 
     return item->optional && item->partner < 0 && has_role(item, ROLE_GROUPING) &&
                    !has_role(item, ROLE_ENVELOPE)
                ? item->word->term
-               : NULL;
+               : nullptr;
 }
 
 static Comparison
@@ -575,5 +575,6 @@ labels_compare(const Label *from, const Label *to, Surroundings surroundings)
 Comparison
 names_compare(const KeyName *from, const KeyName *to)
 {
-    return labels_compare(&(Label){{from}, 1}, &(Label){{to}, 1}, (Surroundings){{NULL, NULL}});
+    return labels_compare(&(Label){{from}, 1}, &(Label){{to}, 1},
+                          (Surroundings){{nullptr, nullptr}});
 }

@@ -4,7 +4,7 @@
 #include "lib/stringinfo.h"
 #include "mapping/name.h"
 
-#define MAX_SYMBOL_BYTES 5
+constexpr int MAX_SYMBOL_BYTES = 5;
 
 typedef enum Letter {
     LETTER_NONE,
@@ -39,7 +39,7 @@ sign_at(JValue key, uint32 at, uint32 *length)
         if (key.length - at >= *length && memcmp(key.data + at, signs[i].sign, *length) == 0)
             return signs[i].word;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Bytes of other scripts count as lower-case letters, and are kept as they are. */
@@ -94,7 +94,7 @@ name_as_phrase(JValue key)
     for (uint32 at = 0, length; at < key.length; at += length) {
         Letter letter = letter_at(key, at);
         bool plain = letter != LETTER_NONE && !IS_HIGHBIT_SET(key.data[at]);
-        const char *sign = plain ? NULL : sign_at(key, at, &length);
+        const char *sign = plain ? nullptr : sign_at(key, at, &length);
 
         if (sign) {
             if (sign[0] != '\0')

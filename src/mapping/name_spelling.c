@@ -3,9 +3,9 @@
 
 #include "mapping/name.h"
 
-#define MIN_SHORTENING_BYTES 3
-#define MIN_SKELETON_BYTES 4
-#define MAX_ACRONYM_BYTES 4
+constexpr int MIN_SHORTENING_BYTES = 3;
+constexpr int MIN_SKELETON_BYTES = 4;
+constexpr int MAX_ACRONYM_BYTES = 4;
 
 typedef enum Slip {
     SLIP_NONE,    /* more than one slip apart */

@@ -17,27 +17,27 @@ plain_numeral(JValue string)
     size_t fraction = digits[whole] == '.' ? strspn(digits + whole + 1, DIGITS) : 0;
 
     if (whole == 0 || digits[whole + (fraction ? fraction + 1 : 0)] != '\0')
-        return NULL;
+        return nullptr;
 
     bool has_leading_zero = whole > 1 && digits[0] == '0';
     bool may_be_thousands = whole <= 3 && fraction == 3 && digits[0] != '0';
     bool is_minus_zero = digits != text && digits[strspn(digits, "0.")] == '\0';
 
-    return has_leading_zero || may_be_thousands || is_minus_zero ? NULL : text;
+    return has_leading_zero || may_be_thousands || is_minus_zero ? nullptr : text;
 }
 
 char *
 numeral_from_value(JValue value)
 {
     if (value.type == J_STRING)
-        return value.length <= MAX_CONVERTED_DIGITS ? plain_numeral(value) : NULL;
+        return value.length <= MAX_CONVERTED_DIGITS ? plain_numeral(value) : nullptr;
     if (value.type != J_NUMBER)
-        return NULL;
+        return nullptr;
 
     Decimal number = decimal_from(value);
 
     if (Max(number.weight, 0) * 4 + number.scale > MAX_CONVERTED_DIGITS)
-        return NULL;
+        return nullptr;
     return decimal_to_cstring(value);
 }
 
@@ -58,7 +58,7 @@ char *
 numeral_from_marked(JValue string, char mark)
 {
     if (string.type != J_STRING || string.length > MAX_CONVERTED_DIGITS)
-        return NULL;
+        return nullptr;
 
     const char *in = jvalue_to_cstring(string);
     char *numeral = palloc(string.length + 1);
@@ -74,7 +74,7 @@ numeral_from_marked(JValue string, char mark)
     size_t gap = run <= 3 && *in != '0' ? separator_length(separator, mark) : 0;
 
     if (run == 0)
-        return NULL;
+        return nullptr;
     while (run-- > 0)
         *out++ = *in++;
     while (gap > 0 && strncmp(in, separator, gap) == 0 && strspn(in + gap, DIGITS) == 3) {
@@ -88,7 +88,7 @@ numeral_from_marked(JValue string, char mark)
             *out++ = *in++;
     }
     *out = '\0';
-    return *in == '\0' ? numeral_shift(numeral, 0) : NULL;
+    return *in == '\0' ? numeral_shift(numeral, 0) : nullptr;
 }
 
 char *

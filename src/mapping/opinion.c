@@ -5,8 +5,8 @@
 #include "mapping/path.h"
 #include "miscadmin.h"
 
-#define MIN_CONFIDENCE 0.7
-#define MAX_ADOPTION_ROUNDS 16
+constexpr double MIN_CONFIDENCE = 0.7;
+constexpr int MAX_ADOPTION_ROUNDS = 16;
 
 /* What the model's rules do with one place. */
 typedef struct Advice {
@@ -23,13 +23,13 @@ array_of(const char *text, int skipped)
     Path path;
 
     if (!path_parse(text, &path))
-        return NULL;
+        return nullptr;
     for (int i = 0; i < path.depth; i++) {
         if (segment_is_wildcard(path.segments[i]) && skipped-- == 0)
             return prefix;
         prefix = path_append(prefix, path.segments[i]);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Rules for an array's fields imply a rule for the array. */
@@ -41,24 +41,24 @@ implied_rule(const List *rules, const char *text)
     Path path;
 
     if (!path_parse(text, &path))
-        return NULL;
+        return nullptr;
     foreach (cell, rules) {
         const Rule *rule = lfirst(cell);
         const char *to = rule->to && path_is_within(rule->from, items)
                              ? array_of(rule->to, path_count_wildcards(path))
-                             : NULL;
+                             : nullptr;
 
         if (to)
             return rule_make(text, to, "none");
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The object into which the rules move several of an object's keys, and none elsewhere. */
 static const char *
 common_destination(const List *rules, const Place *place)
 {
-    const char *common = NULL;
+    const char *common = nullptr;
     int moved = 0;
     ListCell *cell;
 
@@ -73,19 +73,19 @@ common_destination(const List *rules, const Place *place)
         const char *parent = pnstrdup(to, strrchr(to, '/') - to);
 
         if (common && strcmp(common, parent) != 0)
-            return NULL;
+            return nullptr;
         common = parent;
         moved++;
     }
-    return moved >= 2 && moved * 2 > list_length(place->children) ? common : NULL;
+    return moved >= 2 && moved * 2 > list_length(place->children) ? common : nullptr;
 }
 
 /* A rule may name the place as it arrives, or as the rules for its parents leave it. */
 static Advice
 advice_for(const List *rules, const Place *place, const char *origin)
 {
-    Advice arriving = {0};
-    Advice moved = {0};
+    Advice arriving = {};
+    Advice moved = {};
 
     arriving.to = rules_destination(rules, place->path, &arriving.rule);
     arriving.own = arriving.rule && strcmp(arriving.rule->from, place->path) == 0;
@@ -94,7 +94,7 @@ advice_for(const List *rules, const Place *place, const char *origin)
     if (arriving.own || moved.own)
         return arriving.own ? arriving : moved;
 
-    const Rule *implied = place->types & TYPE_ARRAY ? implied_rule(rules, place->path) : NULL;
+    const Rule *implied = place->types & TYPE_ARRAY ? implied_rule(rules, place->path) : nullptr;
 
     if (!implied && (place->types & TYPE_ARRAY))
         implied = implied_rule(rules, origin);
@@ -145,13 +145,13 @@ static bool
 adopt_for_place(Overlay *overlay, const List *rules, Place *place)
 {
     Advice advice = advice_for(rules, place, place_destination(place));
-    Slot *slot = advice.to ? overlay_slot_at(overlay, advice.to) : NULL;
+    Slot *slot = advice.to ? overlay_slot_at(overlay, advice.to) : nullptr;
 
     /* Rules for each key of a renamed object become one, which takes its other keys along. */
     if (!advice.rule && !place->slot && place->types == TYPE_OBJECT) {
         const char *common = common_destination(rules, place);
 
-        slot = common ? overlay_slot_at(overlay, common) : NULL;
+        slot = common ? overlay_slot_at(overlay, common) : nullptr;
         if (slot && slot->places != NIL)
             return false;
     }
@@ -180,7 +180,7 @@ adopt_for_place(Overlay *overlay, const List *rules, Place *place)
         link_veto(&link, "the key is a field in its own right");
     if (slot->claimed && !place->contested)
         link_veto(&link, "another key has the field's name");
-    return link_commit(overlay, &link) != NULL;
+    return link_commit(overlay, &link) != nullptr;
 }
 
 /* Only the model knows that 7 is now 700, or what an unknown enum value means. */

@@ -7,21 +7,21 @@
 #include "miscadmin.h"
 #include "stated_limits.h"
 
-#define MAX_SLOTS 10000
-#define MAX_COMPARISONS 300000
-#define MAX_SIGHTINGS 512
-#define MAX_FITTING_SIGHTINGS 128 /* leaves room for the misfits that come later */
-#define MAX_ABSENT_DEPTH 3
-#define MAX_STRAY_DEPTH 12
+constexpr int MAX_SLOTS = 10000;
+constexpr int MAX_COMPARISONS = 300000;
+constexpr int MAX_SIGHTINGS = 512;
+constexpr int MAX_FITTING_SIGHTINGS = 128; /* leaves room for the misfits that come later */
+constexpr int MAX_ABSENT_DEPTH = 3;
+constexpr int MAX_STRAY_DEPTH = 12;
 
 #define TYPE_CONTAINER (TYPE_ARRAY | TYPE_OBJECT)
 
 /* The index has several tables in one. Slots are aligned, so their addresses leave bits free. */
 #define SLOTS_OF(slot) ((uintptr_t) (slot))
 #define SPELLINGS_OF(slot) ((uintptr_t) (slot) + 2)
-#define WILDCARD_BIT 1
-#define SCOPE_STEP 8
-#define PLACES_BIT 4
+constexpr int WILDCARD_BIT = 1;
+constexpr int SCOPE_STEP = 8;
+constexpr int PLACES_BIT = 4;
 
 static void *
 find_child(const Overlay *overlay, uint64 scope, JValue key)
@@ -51,13 +51,13 @@ new_scope(Overlay *overlay)
 static Place *
 enter_place(Overlay *overlay, Place *parent, JValue key)
 {
-    Place *place = parent ? find_child(overlay, parent->children_scope, key) : NULL;
+    Place *place = parent ? find_child(overlay, parent->children_scope, key) : nullptr;
 
     if (place)
         return place;
     if (list_length(overlay->places) >= MAX_PATHS_MATCHED) {
         overlay->overflowed = true;
-        return NULL;
+        return nullptr;
     }
     place = palloc(sizeof(Place));
     *place = (Place){.parent = parent,
@@ -85,7 +85,7 @@ slot_child(const Overlay *overlay, const Slot *parent, JValue key)
 static Slot *
 enter_slot(Overlay *overlay, Slot *parent, JValue key, const Shape *shape)
 {
-    Slot *slot = parent ? slot_child(overlay, parent, key) : NULL;
+    Slot *slot = parent ? slot_child(overlay, parent, key) : nullptr;
 
     if (!slot) {
         slot = palloc(sizeof(Slot));
@@ -156,7 +156,7 @@ collect_stray(Overlay *overlay, Place *parent, const Sighting *at, JValue key, J
     if (!place && !segment_is_wildcard(key) && key_is_data(key))
         key = SEGMENT_WILDCARD;
     if (!place && !(place = enter_place(overlay, parent, key)))
-        return NULL;
+        return nullptr;
 
     Sighting sighting = sighting_of_child(at, key, value);
 
@@ -250,9 +250,9 @@ overlay_create(Matcher *matcher, const List *payloads, bool in_load)
     ListCell *cell;
 
     *overlay = (Overlay){.matcher = matcher, .in_load = in_load, .index = key_map_create(128)};
-    overlay->root = enter_place(overlay, NULL, SEGMENT_WILDCARD);
+    overlay->root = enter_place(overlay, nullptr, SEGMENT_WILDCARD);
 
-    Slot *root = enter_slot(overlay, NULL, SEGMENT_WILDCARD, shape);
+    Slot *root = enter_slot(overlay, nullptr, SEGMENT_WILDCARD, shape);
 
     root->required = true;
     foreach (cell, payloads) {
@@ -296,7 +296,7 @@ shape_for_type(const Slot *slot, JValue value)
     foreach (cell, slot->shapes)
         if (((const Shape *) lfirst(cell))->types & shape_type_of(value))
             return lfirst(cell);
-    return NULL;
+    return nullptr;
 }
 
 static JValue
@@ -316,7 +316,7 @@ overlay_vacate(Place *place)
 {
     if (place->slot)
         place->slot->places = list_delete_ptr(place->slot->places, place);
-    place->slot = NULL;
+    place->slot = nullptr;
     place->misfit = false;
 }
 
@@ -483,7 +483,7 @@ overlay_slot_at(Overlay *overlay, const char *text)
     Path path;
 
     if (!path_parse(text, &path))
-        return NULL;
+        return nullptr;
     for (int i = 0; slot && i < path.depth; i++) {
         expand_fully(overlay, slot);
         slot = slot_child(overlay, slot, path.segments[i]);
@@ -515,7 +515,7 @@ slot_child_spelt(Overlay *overlay, Slot *parent, JValue key)
     Slot *slot = key_map_get(overlay->index, SPELLINGS_OF(parent),
                              jvalue_cstring(matcher_name(overlay->matcher, key)->spelling));
 
-    return slot == parent ? NULL : slot;
+    return slot == parent ? nullptr : slot;
 }
 
 Place *
@@ -546,7 +546,7 @@ place_is_moved(const Place *place)
 {
     while (place && !place->link)
         place = place->parent;
-    return place != NULL;
+    return place != nullptr;
 }
 
 JValue

@@ -42,7 +42,7 @@ parse_segment(const char *text, size_t length, JValue *segment)
 bool
 path_parse(const char *text, Path *path)
 {
-    *path = (Path){0};
+    *path = (Path){};
     if (*text != '\0' && *text != '/')
         return false;
     for (const char *c = text; *c; c++)

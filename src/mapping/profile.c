@@ -12,17 +12,18 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#define MAX_PROFILE_PATHS 4000
-#define MAX_PROFILE_STRAYS 1000 /* so that strays never crowd out the schema's own fields */
-#define MAX_PROFILE_PATH_BYTES 500
-#define MAX_ITEMS_OBSERVED 20
-#define MAX_STRAY_DEPTH 4
+constexpr int MAX_PROFILE_PATHS = 4000;
+constexpr int MAX_PROFILE_STRAYS =
+    1000; /* so that strays never crowd out the schema's own fields */
+constexpr int MAX_PROFILE_PATH_BYTES = 500;
+constexpr int MAX_ITEMS_OBSERVED = 20;
+constexpr int MAX_STRAY_DEPTH = 4;
 
-#define PREFIX_HASH_MAX 4095
+constexpr int PREFIX_HASH_MAX = 4095;
 /* Fewer observations make no habit, and fewer than FIRM ones leave room for chance. */
-#define HABIT_OBSERVATIONS 3
-#define FIRM_OBSERVATIONS 30
-#define SCALE_OBSERVATIONS 8
+constexpr int HABIT_OBSERVATIONS = 3;
+constexpr int FIRM_OBSERVATIONS = 30;
+constexpr int SCALE_OBSERVATIONS = 8;
 
 #define FREE_FORMS (FORM_CODE | FORM_WORD | FORM_TEXT)
 #define NUMERIC_FORMS (FORM_DIGITS | FORM_DECIMAL)
@@ -180,7 +181,7 @@ observe(Profile *profile, FieldProfile *field, const Shape *shape, JValue value,
     if (!jvalue_is_container(value) || stray_depth >= MAX_STRAY_DEPTH)
         return;
     check_stack_depth();
-    shape = shape ? shape_for(shape, value) : NULL;
+    shape = shape ? shape_for(shape, value) : nullptr;
 
     JCursor cursor = jcursor_open(value);
 
@@ -188,13 +189,13 @@ observe(Profile *profile, FieldProfile *field, const Shape *shape, JValue value,
         FieldProfile *item = enter_child(profile, field, SEGMENT_WILDCARD, !shape);
 
         while (cursor.index < MAX_ITEMS_OBSERVED && jcursor_next_item(&cursor, &member))
-            observe(profile, item, shape ? shape_of_item(shape, cursor.index - 1) : NULL, member,
+            observe(profile, item, shape ? shape_of_item(shape, cursor.index - 1) : nullptr, member,
                     stray_depth + !shape);
         return;
     }
     for (int entries = 0; jcursor_next_member(&cursor, &key, &member);) {
         int index = shape ? shape_find_field(shape, key) : -1;
-        const Shape *entry = shape && index < 0 ? shape_of_map_entry(shape, key) : NULL;
+        const Shape *entry = shape && index < 0 ? shape_of_map_entry(shape, key) : nullptr;
 
         CHECK_FOR_INTERRUPTS();
         if (index >= 0)
@@ -204,7 +205,8 @@ observe(Profile *profile, FieldProfile *field, const Shape *shape, JValue value,
             observe(profile, enter_child(profile, field, SEGMENT_WILDCARD, false), entry, member,
                     0);
         else if (!entry && (!shape || shape->field_count > 0))
-            observe(profile, enter_child(profile, field, key, true), NULL, member, stray_depth + 1);
+            observe(profile, enter_child(profile, field, key, true), nullptr, member,
+                    stray_depth + 1);
     }
 }
 
@@ -223,7 +225,7 @@ profile_add(Profile *profile, JValue stored)
     if (stored.type != J_OBJECT)
         return;
     for (JCursor cursor = jcursor_open(stored); jcursor_next_member(&cursor, &path, &entry);) {
-        FieldProfile *field = entry.type == J_OBJECT ? enter_path(profile, path) : NULL;
+        FieldProfile *field = entry.type == J_OBJECT ? enter_path(profile, path) : nullptr;
 
         for (Statistic statistic = 0; field && statistic < STAT_COUNT; statistic++) {
             JValue number = jvalue_get(entry, statistics[statistic].name);
@@ -233,7 +235,7 @@ profile_add(Profile *profile, JValue stored)
 
             char *digits = decimal_to_cstring(number);
 
-            merge(field, statistic, (uint64) strtoi64(digits, NULL, 10));
+            merge(field, statistic, (uint64) strtoi64(digits, nullptr, 10));
             pfree(digits);
         }
     }
@@ -262,7 +264,7 @@ profile_to_jsonb(const Profile *profile)
 const FieldProfile *
 profile_of_path(const Profile *profile, const char *path)
 {
-    return profile ? key_map_get(profile->by_path, 0, jvalue_cstring(path)) : NULL;
+    return profile ? key_map_get(profile->by_path, 0, jvalue_cstring(path)) : nullptr;
 }
 
 int64

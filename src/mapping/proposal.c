@@ -7,9 +7,9 @@
 #include "mapping/value_form.h"
 #include "miscadmin.h"
 
-#define MAX_WITHHELD_SHOWN 10
-#define MAX_OPPOSITION_PAIRS 20000
-#define MIN_WORD_BYTES 5
+constexpr int MAX_WITHHELD_SHOWN = 10;
+constexpr int MAX_OPPOSITION_PAIRS = 20000;
+constexpr int MIN_WORD_BYTES = 5;
 
 static Overlay *
 overlay_samples(Matcher *matcher, const List *samples)
@@ -121,8 +121,8 @@ describe(Overlay *overlay, const Link *link, bool offered)
                                                ? "the key's name says something else"
                                                : "it has fewer than two witnesses"));
     jnode_put(entry, "from", jnode_string(link->place->path));
-    jnode_put(entry, "to", jnode_string(link->slot ? link->slot->path : NULL));
-    jnode_put(entry, "convert", jnode_string(offered ? link->fit.convert : NULL));
+    jnode_put(entry, "to", jnode_string(link->slot ? link->slot->path : nullptr));
+    jnode_put(entry, "convert", jnode_string(offered ? link->fit.convert : nullptr));
     jnode_put(entry, "for", offered ? reasons_for(link) : jnode_array());
     jnode_put(entry, "against", against);
     if (!offered)
@@ -139,7 +139,7 @@ rules_of(const List *links)
     foreach (cell, links) {
         const Link *link = lfirst(cell);
 
-        rules = lappend(rules, rule_make(link->place->path, link->slot ? link->slot->path : NULL,
+        rules = lappend(rules, rule_make(link->place->path, link->slot ? link->slot->path : nullptr,
                                          link->fit.convert));
     }
     return rules;
@@ -156,7 +156,7 @@ explain_oppositions(Overlay *overlay)
 
     foreach (target, overlay->slots) {
         Slot *slot = lfirst(target);
-        Link best = {0};
+        Link best = {};
 
         if (slot->places != NIL || slot->scope == slot || slot->parent->places == NIL ||
             (pairs += list_length(sources)) > MAX_OPPOSITION_PAIRS)
@@ -262,7 +262,7 @@ find_set_asides(Overlay *overlay, Overlay *outcome)
             continue;
 
         const Place *left = key_map_get(suspects, 0, jvalue_cstring(place_destination(place)));
-        Link *link = left ? palloc(sizeof(Link)) : NULL;
+        Link *link = left ? palloc(sizeof(Link)) : nullptr;
 
         if (!link)
             continue;
@@ -314,7 +314,7 @@ find_links(Overlay *overlay, const Opinion *opinion)
 Proposal
 matcher_propose(Matcher *matcher, const List *samples, const Opinion *opinion)
 {
-    Proposal proposal = {0};
+    Proposal proposal = {};
     JNode *evidence = jnode_array();
     List *links = NIL;
     int withheld = 0;

@@ -104,7 +104,7 @@ find_target(Walk *walk, const Visit *visit, Reading *reading)
     }
     reading->anchor = anchor;
     reading->target = shape;
-    return shape != NULL;
+    return shape != nullptr;
 }
 
 /* Converts the value for its target. A lone plain move is not weighed, which saves a check. */
@@ -217,7 +217,7 @@ static Reading
 choose_among_steps(Walk *walk, const Visit *visit, bool *may_be_displaced)
 {
     const Aliases *aliases = &visit->aliases;
-    const Place *home = NULL;
+    const Place *home = nullptr;
     Choice best = {.merit = MERIT_NO_STEP};
 
     for (int i = 0; i < aliases->count; i++) {

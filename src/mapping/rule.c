@@ -11,7 +11,7 @@ rule_make(const char *from, const char *to, const char *convert)
     Rule *rule = palloc0(sizeof(Rule));
 
     rule->from = pstrdup(from);
-    rule->to = to ? pstrdup(to) : NULL;
+    rule->to = to ? pstrdup(to) : nullptr;
     rule->convert = pstrdup(convert ? convert : "none");
     return rule;
 }
@@ -39,15 +39,15 @@ read_rule(JValue item, Rule *rule)
     if (convert.type != J_STRING && convert.type != J_NULL && convert.type != J_ABSENT)
         return "needs a string as \"convert\"";
     rule->from = jvalue_to_cstring(from);
-    rule->to = to.type == J_STRING ? jvalue_to_cstring(to) : NULL;
+    rule->to = to.type == J_STRING ? jvalue_to_cstring(to) : nullptr;
     rule->convert = convert.type == J_STRING ? jvalue_to_cstring(convert) : "none";
-    return NULL;
+    return nullptr;
 }
 
 List *
 rules_from_json(JValue array, const char **problem)
 {
-    *problem = NULL;
+    *problem = nullptr;
     if (array.type != J_ARRAY) {
         *problem = "rules must be an array of objects with \"from\", \"to\" and \"convert\"";
         return NIL;

@@ -9,7 +9,7 @@
 #include "stated_limits.h"
 
 /* Chains may fork where rules share a `from`. This bounds the work for one rule. */
-#define MAX_CHAIN_VISITS 64
+constexpr int MAX_CHAIN_VISITS = 64;
 
 /* A rule as it was written, or the move of an array that it implies. */
 typedef struct Declared {
@@ -51,12 +51,12 @@ parse_rule(const Rule *rule, ParsedRule *parsed)
     if (!rule->to && parsed->from.depth == 0)
         return "the whole payload cannot be set aside";
     if (!rule->to)
-        return converts ? "a key that is set aside takes no conversion" : NULL;
+        return converts ? "a key that is set aside takes no conversion" : nullptr;
     if (path_count_wildcards(parsed->from) != path_count_wildcards(parsed->to))
         return "\"from\" and \"to\" must have the same number of * segments";
     if (!converts && strcmp(rule->from, rule->to) == 0)
         return "the rule neither moves nor converts anything";
-    return NULL;
+    return nullptr;
 }
 
 /* The TypeBits that the schema allows at the end of a path; none where it has no such place. */
@@ -153,7 +153,7 @@ is_below(const Place *place, const Place *ancestor)
     do
         place = place->parent;
     while (place && place != ancestor);
-    return place != NULL;
+    return place != nullptr;
 }
 
 static uint32
@@ -195,7 +195,7 @@ declare_rule(Compiler *compiler, Rule *rule, int position, const Conversion *non
     *use = (RuleUse){.rule = rule, .position = position};
     declare(compiler,
             (Declared){ensure_path(compiler->set, parsed.from),
-                       rule->to ? ensure_path(compiler->set, parsed.to) : NULL,
+                       rule->to ? ensure_path(compiler->set, parsed.to) : nullptr,
                        compiler->coerce || rule->approved ? parsed.conversion : none, use});
 }
 
@@ -212,7 +212,7 @@ static void
 declare_implied_move(Compiler *compiler, const Declared *rule, const Conversion *none)
 {
     Place *from = enclosing_collection(rule->from);
-    Place *to = from && rule->to ? enclosing_collection(rule->to) : NULL;
+    Place *to = from && rule->to ? enclosing_collection(rule->to) : nullptr;
     ListCell *cell;
 
     if (!to || from == to)

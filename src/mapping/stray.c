@@ -106,7 +106,7 @@ judge(Healer *healer, JValue payload, const Finding *finding)
 StrayCounts
 strays_judge(Healer *healer, JValue payload, Survey *survey)
 {
-    StrayCounts counts = {0};
+    StrayCounts counts = {};
 
     for (int i = 0; i < survey->count; i++) {
         Finding *finding = &survey->findings[i];
@@ -152,7 +152,7 @@ strays_name_conflict(Healer *healer, Trial *trial)
             matcher_contested_field(healer_matcher(healer), jvalue_root(trial->surveyed), &stray);
 
         if (field) {
-            trial->accepted = NULL;
+            trial->accepted = nullptr;
             trial->fault = FAULT_CONFLICT;
             trial->subject = field;
             return;
@@ -168,7 +168,7 @@ set_aside_rule(Healer *healer, Spot *spot)
     if (!note->rule) {
         MemoryContext caller = MemoryContextSwitchTo(healer->context);
 
-        note->rule = rule_make(spot->path, NULL, NULL);
+        note->rule = rule_make(spot->path, nullptr, nullptr);
         key_map_put(healer->set_asides, 0, jvalue_cstring(note->rule->from), note->rule);
         MemoryContextSwitchTo(caller);
     }

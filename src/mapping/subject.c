@@ -9,8 +9,8 @@
 #include "mapping/link.h"
 #include "miscadmin.h"
 
-#define MIN_FIELDS_PREFIXED 3
-#define MAX_PREFIX_PAIRS 10000
+constexpr int MIN_FIELDS_PREFIXED = 3;
+constexpr int MAX_PREFIX_PAIRS = 10000;
 
 /* The fields that have gained or lost one word. */
 typedef struct Votes {
@@ -26,10 +26,10 @@ added_prefix(const KeyName *longer, const KeyName *shorter)
 
     if (longer->words.count != shorter->words.count + 1 || !first->known || first->plural ||
         (first->term->roles & (ROLE_QUALIFIER | ROLE_RELATIVE | ROLE_NEGATION | ROLE_CURRENCY)))
-        return NULL;
+        return nullptr;
     for (int i = 0; i < shorter->words.count; i++)
         if (strcmp(longer->words.items[i + 1].text, shorter->words.items[i].text) != 0)
-            return NULL;
+            return nullptr;
     return first;
 }
 
@@ -77,7 +77,7 @@ vote(Overlay *overlay, KeyMap *ballots, const Place *place, const Slot *field, i
     const Word *word = is_added ? added_prefix(key, name) : added_prefix(name, key);
 
     if (!word)
-        return NULL;
+        return nullptr;
 
     Votes *votes = key_map_get(ballots, is_added, jvalue_cstring(word->text));
 
@@ -90,19 +90,19 @@ vote(Overlay *overlay, KeyMap *ballots, const Place *place, const Slot *field, i
     if (votes->fields > 1 && names_only_id(overlay, field->parent, word))
         return word;
     if (votes->fields < MIN_FIELDS_PREFIXED || votes->fields * 2 <= field_count)
-        return NULL;
+        return nullptr;
 
     bool is_everywhere =
         votes->fields == field_count && list_length(place->parent->children) == field_count;
 
-    return votes->has_id || is_everywhere ? word : NULL;
+    return votes->has_id || is_everywhere ? word : nullptr;
 }
 
 void
 overlay_find_subject(Overlay *overlay)
 {
     Slot *record = linitial(overlay->slots);
-    const Place *object = record->places != NIL ? llast(record->places) : NULL;
+    const Place *object = record->places != NIL ? llast(record->places) : nullptr;
     int field_count = list_length(record->children);
     ListCell *key_cell;
     ListCell *field_cell;
@@ -112,7 +112,7 @@ overlay_find_subject(Overlay *overlay)
         return;
 
     KeyMap *ballots = key_map_create(field_count + 1);
-    const Word *subject = NULL;
+    const Word *subject = nullptr;
 
     foreach (key_cell, object->children) {
         const Place *place = lfirst(key_cell);
@@ -124,7 +124,7 @@ overlay_find_subject(Overlay *overlay)
             const Slot *field = lfirst(field_cell);
             const Word *word = field->places == NIL && field->scope != field
                                    ? vote(overlay, ballots, place, field, field_count)
-                                   : NULL;
+                                   : nullptr;
 
             /* home_city and work_city: neither is the city. */
             if (word && subject && strcmp(word->text, subject->text) != 0)

@@ -13,9 +13,9 @@
  * Down to this depth a whole container is validated first, which clears most of a payload at the
  * validator's speed. Doing so at every depth would not be linear.
  */
-#define WHOLESALE_DEPTH 8
-#define USUAL_FINDINGS 12
-#define RECENT_LAYOUTS 16
+constexpr int WHOLESALE_DEPTH = 8;
+constexpr int USUAL_FINDINGS = 12;
+constexpr int RECENT_LAYOUTS = 16;
 
 struct Atlas {
     MemoryContext context;
@@ -127,7 +127,7 @@ static inline void
 survey_child(Surveyor *surveyor, Trail *trail, JValue segment, const Shape *shape, JValue value,
              bool is_valid)
 {
-    Trail child = {trail, segment, trail->depth + 1, NULL};
+    Trail child = {trail, segment, trail->depth + 1, nullptr};
 
     survey_value(surveyor, &child, shape, value, is_valid);
 }
@@ -189,7 +189,7 @@ static void
 survey_array(Surveyor *surveyor, Trail *trail, const Shape *shape, JValue array, bool is_valid)
 {
     JCursor cursor = jcursor_open(array);
-    Trail items = {trail, SEGMENT_WILDCARD, trail->depth + 1, NULL};
+    Trail items = {trail, SEGMENT_WILDCARD, trail->depth + 1, nullptr};
 
     for (JValue item; jcursor_next_item(&cursor, &item) && !surveyor->survey.has_too_many_strays;) {
         CHECK_FOR_INTERRUPTS();
@@ -239,10 +239,10 @@ survey_payload(Atlas *atlas, const Shape *root, JValue payload, bool is_valid)
 ValueClass
 value_class(JValue value)
 {
-    static const ValueClass by_type[] = {
-        [J_NUMBER] = CLASS_NUMBER, [J_FALSE] = CLASS_BOOLEAN, [J_TRUE] = CLASS_BOOLEAN,
-        [J_NULL] = CLASS_NULL,     [J_ARRAY] = CLASS_ARRAY,   [J_OBJECT] = CLASS_OBJECT,
-        [J_ABSENT] = CLASS_ABSENT};
+    static const ValueClass by_type[] = {[J_NUMBER] = CLASS_NUMBER, [J_FALSE] = CLASS_BOOLEAN,
+                                         [J_TRUE] = CLASS_BOOLEAN,  [J_NULL] = CLASS_NULL,
+                                         [J_ARRAY] = CLASS_ARRAY,   [J_OBJECT] = CLASS_OBJECT,
+                                         [J_ABSENT] = CLASS_ABSENT};
 
     if (value.type != J_STRING)
         return by_type[value.type];
@@ -261,7 +261,7 @@ next_forbidden(const Survey *survey, int *next)
 {
     while (*next < survey->count && !finding_is_forbidden(&survey->findings[*next]))
         ++*next;
-    return *next < survey->count ? &survey->findings[*next] : NULL;
+    return *next < survey->count ? &survey->findings[*next] : nullptr;
 }
 
 /* Goes the survey's own way, so the findings come up one after the other. */
@@ -277,7 +277,7 @@ drop_forbidden(const Survey *survey, int *next, JValue container)
     for (uint32 i = 0; i < node->count; i++) {
         JMember member = node->members[i];
         const Finding *finding = next_forbidden(survey, next);
-        const char *parent = finding ? finding->parent.data : NULL;
+        const char *parent = finding ? finding->parent.data : nullptr;
 
         if (parent && parent == container.data && finding->index == i) {
             ++*next;

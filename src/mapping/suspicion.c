@@ -9,13 +9,13 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#define MAX_LEADS 24
-#define MAX_LEAD_DEPTH 4
-#define MAX_NESTED_FIELDS 400
-#define MAX_FIELDS_COMPARED 100 /* in wider objects, names must share their content */
-#define MAX_INNER_KEYS 40
-#define MAX_INNER_DEPTH 2
-#define MIN_RELATED_SIMILARITY 0.55
+constexpr int MAX_LEADS = 24;
+constexpr int MAX_LEAD_DEPTH = 4;
+constexpr int MAX_NESTED_FIELDS = 400;
+constexpr int MAX_FIELDS_COMPARED = 100; /* in wider objects, names must share their content */
+constexpr int MAX_INNER_KEYS = 40;
+constexpr int MAX_INNER_DEPTH = 2;
+constexpr double MIN_RELATED_SIMILARITY = 0.55;
 
 typedef enum Ground {
     GROUND_NONE,
@@ -205,7 +205,7 @@ parent_name(Matcher *matcher, const Stray *stray)
     Path path;
 
     if (!path_parse(stray->parent_path, &path))
-        return NULL;
+        return nullptr;
     while (path.depth > 0 && segment_is_wildcard(path.segments[path.depth - 1]))
         path.depth--;
     return path.depth > 0 ? matcher_name(matcher, path.segments[path.depth - 1])
@@ -227,7 +227,7 @@ find_catalog(Matcher *matcher, JValue payload, const Stray *stray)
     if (catalog && !is_stale(matcher, catalog->profiled))
         return catalog;
 
-    Surroundings surroundings = {{parent_name(matcher, stray), NULL}};
+    Surroundings surroundings = {{parent_name(matcher, stray), nullptr}};
     const Shape *root = shape_for(shape_root(matcher->knowledge.schema), payload);
     MemoryContext caller = MemoryContextSwitchTo(matcher->memo);
     const char *path = pstrdup(stray->parent_path);
@@ -266,7 +266,7 @@ compile_dossier(Matcher *matcher, JValue payload, const Stray *stray)
     ListCell *cell;
 
     inquiry.is_new = !profile_of_path(profile, inquiry.path);
-    add_labels(&inquiry, (Label){0}, stray->key, stray->value);
+    add_labels(&inquiry, (Label){}, stray->key, stray->value);
     foreach (cell, inquiry.catalog->entries) {
         CHECK_FOR_INTERRUPTS();
         examine_field(&inquiry, lfirst(cell));
@@ -320,7 +320,7 @@ find_dossier(Matcher *matcher, JValue payload, const Stray *stray)
         return dossier;
 
     /* Keys that are data would each be remembered once and never met again. */
-    static const Dossier nothing = {0};
+    static const Dossier nothing = {};
     static const Dossier instruction = {.is_instruction = true};
 
     if (key_is_data(stray->key))
@@ -470,5 +470,5 @@ matcher_contested_field(Matcher *matcher, JValue payload, const Stray *stray)
             path = path_append(path, lead->path[i]);
         return path;
     }
-    return NULL;
+    return nullptr;
 }

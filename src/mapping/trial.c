@@ -53,7 +53,7 @@ trial_run(Healer *healer, RuleSet *set, Arrived arrived, Trial *trial)
                                    [OBSTACLE_CONFLICT] = FAULT_CONFLICT,
                                    [OBSTACLE_TWO_READINGS] = FAULT_TWO_READINGS};
 
-    *trial = (Trial){0};
+    *trial = (Trial){};
     ruleset_apply(set, arrived.payload, &trial->application);
     if (trial->application.obstacle) {
         fail(trial, faults[trial->application.obstacle], trial->application.obstacle_path);

@@ -60,7 +60,7 @@ struct RuleSet {
     uint64 run;
 };
 
-#define ROOT_KEY ((JValue){"", 0, J_STRING})
+#define ROOT_KEY ((JValue) {"", 0, J_STRING})
 
 /* Looks at the ends of a key only: that is quick, and it is where similar keys differ. */
 static inline uint32
@@ -96,7 +96,7 @@ place_slot(const Place *place, JValue key)
 static inline Place *
 place_child(const Place *place, JValue key)
 {
-    return (place->key_lengths >> key.length % 64) & 1 ? *place_slot(place, key) : NULL;
+    return (place->key_lengths >> key.length % 64) & 1 ? *place_slot(place, key) : nullptr;
 }
 
 /* The shape of a field or of a map's entry, or NULL for a stray key. */

@@ -7,11 +7,11 @@
 #include "mapping/name.h"
 #include "mapping/value_form.h"
 
-#define MAX_FORM_BYTES 200
-#define MAX_MASK_BYTES 40
-#define MAX_PREFIX_LETTERS 6
-#define MAX_KEY_BYTES 100
-#define MIN_TOKEN_BYTES 12
+constexpr int MAX_FORM_BYTES = 200;
+constexpr int MAX_MASK_BYTES = 40;
+constexpr int MAX_PREFIX_LETTERS = 6;
+constexpr int MAX_KEY_BYTES = 100;
+constexpr int MIN_TOKEN_BYTES = 12;
 
 static bool
 is_digit(char byte)
@@ -62,7 +62,7 @@ typedef struct Census {
 static Census
 take_census(JValue string)
 {
-    Census census = {0};
+    Census census = {};
     uint32 number = 0;
     bool after_at = false;
 
@@ -253,11 +253,11 @@ value_magnitude(JValue value)
                          (number.digit_count > 1 ? number.digits[1] / (double) DECIMAL_BASE : 0));
     } else if (value.type == J_STRING && value.length < MAX_MASK_BYTES &&
                (string_form(value) & (FORM_DIGITS | FORM_DECIMAL))) {
-        char text[MAX_MASK_BYTES] = {0};
+        char text[MAX_MASK_BYTES] = {};
 
         memcpy(text, value.data, value.length);
 
-        double number = fabs(strtod(text, NULL));
+        double number = fabs(strtod(text, nullptr));
 
         if (number == 0)
             return -1;
@@ -288,10 +288,11 @@ may_be_a_persons_name(JValue key)
             continue;
         }
 
-        const Term *term = length > 1 ? dictionary_find(NULL, jvalue_string(word, length)) : NULL;
+        const Term *term =
+            length > 1 ? dictionary_find(nullptr, jvalue_string(word, length)) : nullptr;
 
         if (term || (length > 3 && word[length - 1] == 's' &&
-                     dictionary_find(NULL, jvalue_string(word, length - 1))))
+                     dictionary_find(nullptr, jvalue_string(word, length - 1))))
             return false;
         length = 0;
     }

@@ -20,8 +20,8 @@ typedef enum Form {
 } Form;
 
 /* Numbers are counted in steps of half a power of ten. */
-#define MAGNITUDE_STEPS 62
-#define MAGNITUDE_OF_ONE 16
+constexpr int MAGNITUDE_STEPS = 62;
+constexpr int MAGNITUDE_OF_ONE = 16;
 
 /* Its TypeBits, with whole and other numbers as one kind. */
 static inline uint32

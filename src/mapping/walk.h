@@ -50,7 +50,7 @@ typedef struct Frame {
 } Frame;
 
 /* How many paths a member may go by: its own, its new one, and those of a chain between. */
-#define MAX_ALIASES 12
+constexpr int MAX_ALIASES = 12;
 
 typedef struct Aliases {
     const Place *places[MAX_ALIASES];

@@ -18,7 +18,7 @@ depends_on_time_zone(const char *predicate)
         jsonpath_out, DirectFunctionCall1(jsonpath_in, CStringGetDatum(predicate))));
 
     for (size_t i = 0; i < lengthof(methods); i++)
-        if (strstr(canonical, methods[i]) != NULL)
+        if (strstr(canonical, methods[i]) != nullptr)
             return true;
     return false;
 }
@@ -31,12 +31,12 @@ require_immutable_checks(JValue checks)
     for (JCursor cursor = jcursor_open(checks); jcursor_next_item(&cursor, &check);) {
         const char *predicate = jvalue_text(check, "predicate");
 
-        if (predicate == NULL || depends_on_time_zone(predicate))
+        if (predicate == nullptr || depends_on_time_zone(predicate))
             ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                     errmsg("heal_apply() cannot run the business check \"%s\"",
                            jvalue_text(check, "name")),
-                    predicate == NULL ? errdetail("It is a function.")
-                                      : errdetail("Its result may depend on the time zone."),
+                    predicate == nullptr ? errdetail("It is a function.")
+                                         : errdetail("Its result may depend on the time zone."),
                     errhint("Use heal_preview() or heal_repair(), or write the check as a jsonpath "
                             "without date and time methods."),
                     errhidevalues());

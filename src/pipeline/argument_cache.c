@@ -9,11 +9,11 @@
 #include "utils/memutils.h"
 
 /* Past either bound, the arguments that were used longest ago are dropped. */
-#define CACHE_BYTES ((Size) 64 * 1024 * 1024)
-#define CACHE_ENTRIES 1000
+constexpr Size CACHE_BYTES = 64 * 1024 * 1024;
+constexpr int CACHE_ENTRIES = 1000;
 
-#define BUCKETS 1024
-#define TOASTED_SLOTS 512
+constexpr int BUCKETS = 1024;
+constexpr int TOASTED_SLOTS = 512;
 
 typedef struct Cached {
     dlist_node by_use;
@@ -52,12 +52,12 @@ static struct {
 static void
 make_room(void)
 {
-    dlist_node *link = dlist_is_empty(&cache.by_use) ? NULL : dlist_tail_node(&cache.by_use);
+    dlist_node *link = dlist_is_empty(&cache.by_use) ? nullptr : dlist_tail_node(&cache.by_use);
 
-    while (link != NULL && (cache.count >= CACHE_ENTRIES || cache.bytes > CACHE_BYTES)) {
+    while (link != nullptr && (cache.count >= CACHE_ENTRIES || cache.bytes > CACHE_BYTES)) {
         Cached *cached = dlist_container(Cached, by_use, link);
 
-        link = dlist_has_prev(&cache.by_use, link) ? link->prev : NULL;
+        link = dlist_has_prev(&cache.by_use, link) ? link->prev : nullptr;
         if (cached->users > 0)
             continue;
         dlist_delete(&cached->by_use);
@@ -106,7 +106,7 @@ find_by_bytes(const LatestCall *latest, struct varlena *stored, ArgumentCompiler
 
     if (VARATT_IS_EXTERNAL(stored))
         stored = detoast_external_attr(stored);
-    if (latest->cached != NULL && is_made_from(latest->cached, stored, compile))
+    if (latest->cached != nullptr && is_made_from(latest->cached, stored, compile))
         return latest->cached;
     INIT_CRC32C(checksum);
     COMP_CRC32C(checksum, stored, VARSIZE_ANY(stored));
@@ -124,7 +124,7 @@ find_by_pointer(LatestCall *latest, struct varlena *stored, ArgumentCompiler com
 {
     varatt_external pointer;
 
-    if (latest->toasted == NULL)
+    if (latest->toasted == nullptr)
         latest->toasted =
             MemoryContextAllocZero(GetMemoryChunkContext(latest), TOASTED_SLOTS * sizeof(Toasted));
     VARATT_EXTERNAL_GET_POINTER(pointer, stored);
@@ -146,7 +146,7 @@ release_entry(void *arg)
 {
     Cached *cached = ((LatestCall *) arg)->cached;
 
-    if (cached == NULL)
+    if (cached == nullptr)
         return;
     cached->users--;
     cache.bytes -= cached->bytes;
@@ -162,7 +162,7 @@ begin_calls(FmgrInfo *function, int argument)
 
     /* Not get_fn_expr_arg_stable(): a PL/pgSQL variable passes it and changes all the same. */
     latest->is_constant =
-        call != NULL && IsA(call, FuncExpr) && IsA(list_nth(call->args, argument), Const);
+        call != nullptr && IsA(call, FuncExpr) && IsA(list_nth(call->args, argument), Const);
     latest->release = (MemoryContextCallback){.func = release_entry, .arg = latest};
     MemoryContextRegisterResetCallback(function->fn_mcxt, &latest->release);
     return function->fn_extra = latest;
@@ -174,9 +174,9 @@ compiled_argument(FunctionCallInfo fcinfo, int argument, ArgumentCompiler compil
     LatestCall *latest = fcinfo->flinfo->fn_extra;
     struct varlena *stored = (struct varlena *) PG_GETARG_POINTER(argument);
 
-    if (unlikely(latest == NULL))
+    if (unlikely(latest == nullptr))
         latest = begin_calls(fcinfo->flinfo, argument);
-    if (latest->is_constant && latest->cached != NULL && latest->cached->compile == compile)
+    if (latest->is_constant && latest->cached != nullptr && latest->cached->compile == compile)
         return latest->cached->compiled;
 
     Cached *cached = VARATT_IS_EXTERNAL_ONDISK(stored) ? find_by_pointer(latest, stored, compile)

@@ -97,13 +97,13 @@ find_trigger(Relation table, const pg_uuid_t *id)
 {
     const char *wanted = DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id)));
 
-    for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++) {
+    for (int i = 0; table->trigdesc != nullptr && i < table->trigdesc->numtriggers; i++) {
         const Trigger *trigger = &table->trigdesc->triggers[i];
 
         if (trigger->tgnargs == ARGUMENT_COUNT && strcmp(trigger->tgargs[ARGUMENT_ID], wanted) == 0)
             return trigger;
     }
-    return NULL;
+    return nullptr;
 }
 
 Attachment *
@@ -111,7 +111,7 @@ attachment_find(Relation table, const pg_uuid_t *id)
 {
     const Trigger *trigger = find_trigger(table, id);
 
-    return trigger ? attachment_from_trigger(table, trigger) : NULL;
+    return trigger ? attachment_from_trigger(table, trigger) : nullptr;
 }
 
 Datum
@@ -121,9 +121,9 @@ attachment_stored_value(const Attachment *attachment, Arrival arrival, const Rul
 
     if (attachment->source != attachment->target || attachment->source_type == JSONBOID)
         return JsonbPGetDatum(accepted);
-    if (arrival.raw_text != NULL && accepted == ruling->parse.value && ruling->parse.fixes == 0)
+    if (arrival.raw_text != nullptr && accepted == ruling->parse.value && ruling->parse.fixes == 0)
         return PointerGetDatum(arrival.raw_text);
-    return CStringGetTextDatum(JsonbToCString(NULL, &accepted->root, (int) VARSIZE(accepted)));
+    return CStringGetTextDatum(JsonbToCString(nullptr, &accepted->root, (int) VARSIZE(accepted)));
 }
 
 static pg_uuid_t bypassed;
@@ -131,7 +131,7 @@ static SubTransactionId bypassed_in; /* invalid while nothing is bypassed */
 static int bypassed_depth;           /* what the users' own triggers write is still checked */
 
 static void
-end_bypass(XactEvent event pg_attribute_unused(), void *arg pg_attribute_unused())
+end_bypass(XactEvent, void *)
 {
     bypassed_in = InvalidSubTransactionId;
 }
@@ -150,11 +150,11 @@ attachment_bypass(const pg_uuid_t *id)
     static bool is_registered;
 
     if (!is_registered)
-        RegisterXactCallback(end_bypass, NULL);
+        RegisterXactCallback(end_bypass, nullptr);
     is_registered = true;
-    bypassed_in = id != NULL ? GetCurrentSubTransactionId() : InvalidSubTransactionId;
+    bypassed_in = id != nullptr ? GetCurrentSubTransactionId() : InvalidSubTransactionId;
     bypassed_depth = trigger_depth() + 1;
-    if (id != NULL)
+    if (id != nullptr)
         bypassed = *id;
 }
 
@@ -174,7 +174,7 @@ attachment_is_bypassed(const Attachment *attachment)
 bool
 attachment_precedes_bypassed(Relation table, const Trigger *trigger)
 {
-    const Trigger *other = bypass_is_in_force() ? find_trigger(table, &bypassed) : NULL;
+    const Trigger *other = bypass_is_in_force() ? find_trigger(table, &bypassed) : nullptr;
 
-    return other != NULL && strcmp(trigger->tgname, other->tgname) < 0;
+    return other != nullptr && strcmp(trigger->tgname, other->tgname) < 0;
 }

@@ -12,7 +12,7 @@ call_site(FunctionCallInfo fcinfo)
 {
     FmgrInfo *function = fcinfo->flinfo;
 
-    if (unlikely(function->fn_extra == NULL)) {
+    if (unlikely(function->fn_extra == nullptr)) {
         CallSite *site = MemoryContextAllocZero(function->fn_mcxt, sizeof(CallSite));
 
         site->door.query_context = function->fn_mcxt;
@@ -24,8 +24,8 @@ call_site(FunctionCallInfo fcinfo)
 Contract *
 call_site_acquire(FunctionCallInfo fcinfo, int argument)
 {
-    const text *name = PG_ARGISNULL(argument) ? NULL : PG_GETARG_TEXT_PP(argument);
-    JValue schema_id = name != NULL && VARSIZE_ANY_EXHDR(name) > 0
+    const text *name = PG_ARGISNULL(argument) ? nullptr : PG_GETARG_TEXT_PP(argument);
+    JValue schema_id = name != nullptr && VARSIZE_ANY_EXHDR(name) > 0
                            ? jvalue_string(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name))
                            : jvalue_cstring(registry_default_schema());
 
@@ -51,11 +51,11 @@ call_site_row(FunctionCallInfo fcinfo, const SqlArg *columns)
 {
     CallSite *site = call_site(fcinfo);
 
-    if (site->result_columns == NULL) {
+    if (site->result_columns == nullptr) {
         MemoryContext previous = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
         TupleDesc description;
 
-        if (get_call_result_type(fcinfo, NULL, &description) != TYPEFUNC_COMPOSITE)
+        if (get_call_result_type(fcinfo, nullptr, &description) != TYPEFUNC_COMPOSITE)
             elog(ERROR, "the function must return a row");
         site->result_columns = BlessTupleDesc(description);
         MemoryContextSwitchTo(previous);

@@ -22,13 +22,13 @@ controller_judge(Contract *contract, Arrival arrival, Ruling *ruling)
 {
     const Jsonb *payload = arrival.payload;
 
-    ruling->parse = (ParseResult){0};
-    if (payload == NULL) {
+    ruling->parse = (ParseResult){};
+    if (payload == nullptr) {
         parse_document(VARDATA_ANY(arrival.raw_text), VARSIZE_ANY_EXHDR(arrival.raw_text),
                        contract->parse_options, &ruling->parse);
         payload = ruling->parse.value;
     }
-    if (payload == NULL) {
+    if (payload == nullptr) {
         ruling->outcome = (Outcome){.verdict = VERDICT_HELD};
         return;
     }
@@ -63,7 +63,7 @@ controller_record(const Door *door, Record *record)
     Verdict verdict = record->ruling->outcome.verdict;
     Journal *journal = statement_journal(door->query_context, door->is_trigger);
 
-    if (record->outcome == NULL)
+    if (record->outcome == nullptr)
         record->outcome = verdict == VERDICT_HELD      ? "held"
                           : verdict == VERDICT_DOUBTED ? "doubted"
                                                        : "repaired";

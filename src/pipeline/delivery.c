@@ -19,8 +19,8 @@
 #include "store/placements.h"
 
 /* A run that fails is tried again in this many parts, down to single rows. */
-#define PARTS_PER_FAILURE 8
-#define PATIENCE_MILLISECONDS 300
+constexpr int PARTS_PER_FAILURE = 8;
+constexpr int PATIENCE_MILLISECONDS = 300;
 
 /* How a row of the table stands to a held one. Of several rows, the highest counts. */
 typedef enum Standing {
@@ -69,7 +69,7 @@ refuse(Run *run, const char *refusal)
 static const char *
 role_of(const Parcel *parcel)
 {
-    if (parcel->release_as != NULL)
+    if (parcel->release_as != nullptr)
         return parcel->release_as;
     return parcel->from->redo_by ? parcel->from->redo_by : parcel->from->loader;
 }
@@ -92,15 +92,16 @@ read_rows(Run *run, RowReader *reader, Work *work)
         row->tts_values[attachment->target - 1] = parcel->stored;
         row->tts_isnull[attachment->target - 1] = parcel->stored == 0;
         work[i] = (Work){.parcel = parcel, .row = row};
-        if (key != NULL) {
+        if (key != nullptr) {
             work[i].key_hash = key_text_hash(key);
             work[i].payload_hash =
                 stored_payload_hash(attachment, parcel->stored, parcel->stored == 0);
         }
         parcel->fate = FATE_WRITTEN;
-        parcel->note = NULL;
+        parcel->note = nullptr;
         parcel->key =
-            key ? memcpy(MemoryContextAlloc(run->results, VARSIZE(key)), key, VARSIZE(key)) : NULL;
+            key ? memcpy(MemoryContextAlloc(run->results, VARSIZE(key)), key, VARSIZE(key))
+                : nullptr;
     }
     AtEOXact_GUC(true, level);
 }
@@ -108,7 +109,7 @@ read_rows(Run *run, RowReader *reader, Work *work)
 static Fate
 fate_of_twin(const Parcel *earlier, const Parcel *later)
 {
-    if (earlier->from->redo_by == NULL)
+    if (earlier->from->redo_by == nullptr)
         return FATE_SUPERSEDED;
     return datumIsEqual(earlier->stored, later->stored, false, -1) ? FATE_AS_LEFT : FATE_EDITED;
 }
@@ -131,7 +132,7 @@ drop_earlier_twins(const Run *run, Work *work)
         Parcel *parcel = work[i].parcel;
         bool found;
 
-        if (parcel->key == NULL || parcel->fate != FATE_WRITTEN)
+        if (parcel->key == nullptr || parcel->fate != FATE_WRITTEN)
             continue;
 
         Seen *seen = hash_search(keys, &work[i].key_hash, HASH_ENTER, &found);
@@ -182,10 +183,10 @@ find_matches(const Run *run, const RowReader *reader, Work *work)
     int count = 0;
 
     for (int i = 0; i < run->count; i++)
-        if (work[i].parcel->key != NULL && work[i].parcel->fate == FATE_WRITTEN)
+        if (work[i].parcel->key != nullptr && work[i].parcel->fate == FATE_WRITTEN)
             row_set_add(keys, work[i].row, reader->key_columns, i);
 
-    Match *matches = keys->count > 0 ? target_find(run->target, keys, &count) : NULL;
+    Match *matches = keys->count > 0 ? target_find(run->target, keys, &count) : nullptr;
     Placement *placements = palloc(sizeof(Placement) * count);
 
     row_set_free(keys);
@@ -285,7 +286,7 @@ fate_over_match(const Run *run, const Work *work)
     if (work->match_count > 1)
         return blocked(parcel, "the table has several rows with its key");
     if (work->standing == STANDING_UNSURE &&
-        (parcel->conflict_choice == NULL || strcmp(policy, "hold") == 0))
+        (parcel->conflict_choice == nullptr || strcmp(policy, "hold") == 0))
         return blocked(parcel, "the table has a row with its key, which may be older or later");
     if (strcmp(policy, "hold") == 0)
         return blocked(parcel, "the table has an older row with its key");
@@ -297,7 +298,7 @@ fate_of_redo(const Work *work)
 {
     Parcel *parcel = work->parcel;
 
-    if (parcel->key == NULL)
+    if (parcel->key == nullptr)
         return FATE_KEYLESS;
     if (work->match_count == 0)
         return FATE_MISSING;
@@ -327,7 +328,7 @@ static void
 write_rows(Run *run, const RowReader *reader, const Work *work)
 {
     const Target *target = run->target;
-    bool is_redo = run->parcels->from->redo_by != NULL;
+    bool is_redo = run->parcels->from->redo_by != nullptr;
     List *changed = is_redo ? list_make1_int(target->attachment->target) : reader->update_columns;
     List *changed_and_key = list_concat_copy(changed, reader->key_columns);
     RowSet *inserts = row_set_create(target);
@@ -342,7 +343,7 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
             row_set_add(updates, work[i].row, changed_and_key, work[i].match.xmin);
         else
             row_set_add(inserts, work[i].row, reader->insert_columns, 0);
-        if (work[i].parcel->key != NULL) {
+        if (work[i].parcel->key != nullptr) {
             placed[keyed] = placement_of(
                 reader, work[i].match_count > 0 ? work[i].match.key_hash : work[i].key_hash,
                 work[i].payload_hash);
@@ -350,7 +351,7 @@ write_rows(Run *run, const RowReader *reader, const Work *work)
         }
         /* The new payload may generate another key. */
         if (is_redo && reader->key_is_generated)
-            work[i].parcel->key = NULL;
+            work[i].parcel->key = nullptr;
     }
     if (updates->count > 0 && target_update(target, updates, changed) != (uint64) updates->count)
         refuse(run, "a policy or a trigger kept the row with its key from being updated");
@@ -378,10 +379,10 @@ write_run(void *arg)
     RowReader *reader = row_reader_create(run->target, run->parcels->from->column_names);
     Work *work = palloc(sizeof(Work) * run->count);
 
-    if (reader->missing_column != NULL)
+    if (reader->missing_column != nullptr)
         refuse(run, psprintf("the table no longer has its column \"%s\"", reader->missing_column));
     read_rows(run, reader, work);
-    if (run->parcels->from->redo_by != NULL) {
+    if (run->parcels->from->redo_by != nullptr) {
         /* Of records with one key, the row may have come from any. */
         find_matches(run, reader, work);
         for (int i = 0; i < run->count; i++)
@@ -430,7 +431,7 @@ index_would_tell(const Run *run)
         if (run->parcels[i].row->prior_hash != 0)
             return false;
     return target->key_is_unique && target->table->rd_rel->relkind == RELKIND_RELATION &&
-           target->table->rd_rules == NULL && !has_other_before_trigger(target);
+           target->table->rd_rules == nullptr && !has_other_before_trigger(target);
 }
 
 static bool
@@ -487,7 +488,7 @@ share_a_run(const Parcel *a, const Parcel *b)
 
     return a->from == b->from ||
            (strcmp(role_of(a), role_of(b)) == 0 && !a->from->redo_by == !b->from->redo_by &&
-            left != NULL && right != NULL &&
+            left != nullptr && right != nullptr &&
             datumIsEqual(PointerGetDatum(left), PointerGetDatum(right), false, -1));
 }
 

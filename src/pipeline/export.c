@@ -85,10 +85,10 @@ require_layout(JValue export)
 
     char *layout = pstrdup(export_layout);
 
-    for (char *quote = layout; (quote = strchr(quote, '\'')) != NULL;)
+    for (char *quote = layout; (quote = strchr(quote, '\'')) != nullptr;)
         *quote = '"';
 
-    List *errors = schema_errors(schema_open(read_json(layout), NULL, NULL, false), export);
+    List *errors = schema_errors(schema_open(read_json(layout), nullptr, nullptr, false), export);
 
     if (errors != NIL)
         refuse(((SchemaError *) linitial(errors))->path,
@@ -125,7 +125,7 @@ find_in_bundle(void *bundle, const char *reference)
 {
     JValue document = jvalue_get(jvalue_root(bundle), reference);
 
-    return document.type == J_ABSENT ? NULL : jvalue_to_jsonb(document);
+    return document.type == J_ABSENT ? nullptr : jvalue_to_jsonb(document);
 }
 
 static void
@@ -161,11 +161,11 @@ require_schemas(JValue export)
 static const char *
 problem_under(const Rule *rule, const List *schemas)
 {
-    const char *problem = rule_problem(rule, schemas ? linitial(schemas) : NULL);
+    const char *problem = rule_problem(rule, schemas ? linitial(schemas) : nullptr);
 
-    for (int i = 1; problem != NULL && i < list_length(schemas); i++)
-        if (rule_problem(rule, list_nth(schemas, i)) == NULL)
-            return NULL;
+    for (int i = 1; problem != nullptr && i < list_length(schemas); i++)
+        if (rule_problem(rule, list_nth(schemas, i)) == nullptr)
+            return nullptr;
     return problem;
 }
 
@@ -185,7 +185,7 @@ require_rules(JValue export, const List *schemas)
         for (int i = 0; i < list_length(rules); i++) {
             CHECK_FOR_INTERRUPTS();
             problem = problem_under(list_nth(rules, i), is_by_hand ? schemas : NIL);
-            if (problem != NULL)
+            if (problem != nullptr)
                 refuse(psprintf("/mappings/%u/rules/%d", cursor.index - 1, i), problem);
         }
     }

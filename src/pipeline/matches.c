@@ -8,8 +8,8 @@
 static Schema *
 compile(const Jsonb *document, bool assert_formats)
 {
-    (void) schema_check(document, NULL, NULL, NULL);
-    return schema_open(document, NULL, NULL, assert_formats);
+    (void) schema_check(document, nullptr, nullptr, nullptr);
+    return schema_open(document, nullptr, nullptr, assert_formats);
 }
 
 static void *

@@ -33,7 +33,7 @@ search_for(FunctionCallInfo fcinfo)
     Search *search = fcinfo->flinfo->fn_extra;
     JValue value = text_value(PG_GETARG_DATUM(1));
 
-    if (search != NULL && jkey_compare(search->value, value) == 0)
+    if (search != nullptr && jkey_compare(search->value, value) == 0)
         return search;
 
     Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
@@ -42,8 +42,8 @@ search_for(FunctionCallInfo fcinfo)
     type = OidIsValid(item_type) ? item_type : type;
     if ((type != TEXTOID && type != JSONBOID) || !needle_is_telling(value))
         elog(ERROR, "can only search text and jsonb, for a value that can identify a person");
-    fcinfo->flinfo->fn_extra = NULL;
-    if (search != NULL)
+    fcinfo->flinfo->fn_extra = nullptr;
+    if (search != nullptr)
         MemoryContextDelete(search->context);
 
     MemoryContext context =

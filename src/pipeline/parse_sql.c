@@ -30,11 +30,11 @@ typedef struct CallCache {
 static Datum
 fix_names(CallCache *cache, uint32 fixes)
 {
-    if (cache->fix_names == NULL || cache->fixes != fixes) {
+    if (cache->fix_names == nullptr || cache->fixes != fixes) {
         Datum names[32];
         int count = 0;
 
-        for (int bit = 0; parse_fix_name(bit) != NULL; bit++)
+        for (int bit = 0; parse_fix_name(bit) != nullptr; bit++)
             if (fixes & (1U << bit))
                 names[count++] = CStringGetTextDatum(parse_fix_name(bit));
 
@@ -42,7 +42,7 @@ fix_names(CallCache *cache, uint32 fixes)
         ArrayType *array = construct_array(names, count, TEXTOID, -1, false, TYPALIGN_INT);
 
         MemoryContextSwitchTo(caller);
-        if (cache->fix_names != NULL)
+        if (cache->fix_names != nullptr)
             pfree(cache->fix_names);
         cache->fix_names = array;
         cache->fixes = fixes;
@@ -53,7 +53,7 @@ fix_names(CallCache *cache, uint32 fixes)
 static void
 fill_result_columns(CallCache *cache, const ParseResult *result, Datum *values, bool *nulls)
 {
-    bool refused = result->value == NULL;
+    bool refused = result->value == nullptr;
 
     values[COLUMN_VALUE] = PointerGetDatum(result->value);
     values[COLUMN_CAUSE] = refused ? CStringGetTextDatum(result->cause) : 0;
@@ -78,7 +78,7 @@ new_call_cache(FunctionCallInfo fcinfo)
 {
     CallCache *cache = palloc0(sizeof(CallCache));
 
-    if (get_call_result_type(fcinfo, NULL, &cache->row_type) != TYPEFUNC_COMPOSITE)
+    if (get_call_result_type(fcinfo, nullptr, &cache->row_type) != TYPEFUNC_COMPOSITE)
         elog(ERROR, "return type must be a row type");
     cache->row_type = BlessTupleDesc(cache->row_type);
     cache->context = CurrentMemoryContext;
@@ -87,7 +87,7 @@ new_call_cache(FunctionCallInfo fcinfo)
 
 SQL_FUNCTION(heal_parse)
 {
-    if (fcinfo->flinfo->fn_extra == NULL) {
+    if (fcinfo->flinfo->fn_extra == nullptr) {
         MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 
         fcinfo->flinfo->fn_extra = new_call_cache(fcinfo);

@@ -22,7 +22,7 @@ text_argument(FunctionCallInfo fcinfo, int argument)
 }
 
 static const Jsonb *
-find_registered(void *arg pg_attribute_unused(), const char *reference)
+find_registered(void *, const char *reference)
 {
     return sql_jsonb(sql_read("SELECT selfheal.find_document($1)", arg_text(reference)), 0, 0);
 }
@@ -35,7 +35,7 @@ SQL_FUNCTION(selfheal_inspect_schema)
 
     const char *name = text_argument(fcinfo, 0);
     const Jsonb *document = PG_GETARG_JSONB_P(1);
-    Jsonb *bundle = schema_check(document, name, find_registered, NULL);
+    Jsonb *bundle = schema_check(document, name, find_registered, nullptr);
     List *breaks = NIL;
 
     if (!PG_ARGISNULL(2) && !PG_ARGISNULL(3))
@@ -56,20 +56,20 @@ SQL_FUNCTION(selfheal_declared_id)
 SQL_FUNCTION(selfheal_checked_rules)
 {
     Contract *contract = call_site_acquire(fcinfo, 0);
-    const char *problem = NULL;
+    const char *problem = nullptr;
     List *rules = rules_from_json(jvalue_root(PG_GETARG_JSONB_P(1)), &problem);
 
-    for (int i = 0; problem == NULL && i < list_length(rules); i++) {
+    for (int i = 0; problem == nullptr && i < list_length(rules); i++) {
         const Rule *rule = list_nth(rules, i);
 
         problem = rule_problem(rule, contract->setup.knowledge.schema);
-        if (problem != NULL)
+        if (problem != nullptr)
             problem = psprintf("from \"%s\" to \"%s\": %s", rule->from,
                                rule->to ? rule->to : "nowhere", problem);
     }
-    if (problem == NULL && rules == NIL)
+    if (problem == nullptr && rules == NIL)
         problem = "there are no rules";
-    if (problem != NULL)
+    if (problem != nullptr)
         ereport(
             ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
             errmsg("invalid rule for schema \"%s\": %s", contract->schema_id, problem),
@@ -98,8 +98,8 @@ current_search_path(void)
 static void
 add_check(const char *schema_id, const char *name, Datum jsonpath, Oid procedure)
 {
-    const char *function = NULL;
-    const char *predicate = NULL;
+    const char *function = nullptr;
+    const char *predicate = nullptr;
 
     if (jsonpath == 0) {
         check_function_require_fit(procedure, GetUserId());

@@ -43,7 +43,7 @@ keep_provenance_current(CallSite *site, MemoryContext context)
 
     char *loader = MemoryContextStrdup(context, GetUserNameFromId(GetUserId(), false));
 
-    if (provenance->loader != NULL)
+    if (provenance->loader != nullptr)
         pfree(unconstify(char *, provenance->loader));
     site->loader = GetUserId();
     provenance->loader = loader;
@@ -74,7 +74,7 @@ repair(FunctionCallInfo fcinfo, Arrival arrival)
     if (ruling.outcome.verdict == VERDICT_CLEAN) {
         controller_count(&site->door, record.contract, &ruling);
     } else {
-        record.ref = PG_ARGISNULL(2) ? NULL : PG_GETARG_TEXT_PP(2);
+        record.ref = PG_ARGISNULL(2) ? nullptr : PG_GETARG_TEXT_PP(2);
         keep_provenance_current(site, fcinfo->flinfo->fn_mcxt);
         controller_record(&site->door, &record);
     }
@@ -132,7 +132,7 @@ SQL_FUNCTION(heal_explain)
     Ruling ruling;
     List *changes = NIL;
     List *errors = NIL;
-    const char *cause = NULL;
+    const char *cause = nullptr;
 
     controller_judge(contract, (Arrival){.payload = jsonb_from_datum(PG_GETARG_DATUM(0))}, &ruling);
 

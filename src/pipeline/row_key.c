@@ -84,7 +84,7 @@ find_key_index(Relation table, const Attachment *attachment, bool must_be_unique
             return index;
         index_close(index, AccessShareLock);
     }
-    return NULL;
+    return nullptr;
 }
 
 bool
@@ -92,7 +92,7 @@ key_is_unique(Relation table, const Attachment *attachment)
 {
     Relation index = find_key_index(table, attachment, true);
 
-    if (index == NULL)
+    if (index == nullptr)
         return false;
     index_close(index, AccessShareLock);
     return true;
@@ -104,7 +104,7 @@ choose_index(KeyProbe *probe, Relation table)
     /* Only a unique key is sure to keep all its rows in one partition. */
     Relation index = find_key_index(table, &probe->attachment, table->rd_rel->relispartition);
 
-    if (index == NULL)
+    if (index == nullptr)
         return;
     probe->index = RelationGetRelid(index);
     probe->scan_keys = palloc(sizeof(ScanKeyData) * probe->attachment.key_count);
@@ -156,13 +156,13 @@ key_is_complete(const KeyProbe *probe, TupleTableSlot *row)
 ArrayType *
 key_probe_stored_text(KeyProbe *probe, TupleTableSlot *row)
 {
-    return key_is_complete(probe, row) ? row_printer_print(probe->key_printer, row) : NULL;
+    return key_is_complete(probe, row) ? row_printer_print(probe->key_printer, row) : nullptr;
 }
 
 ArrayType *
 key_probe_text(KeyProbe *probe, TupleTableSlot *row)
 {
-    return probe->key_is_generated ? NULL : key_probe_stored_text(probe, row);
+    return probe->key_is_generated ? nullptr : key_probe_stored_text(probe, row);
 }
 
 int64
@@ -180,7 +180,7 @@ hash_of_text(const text *stored)
     JValue string = jvalue_string(VARDATA(stored), VARSIZE(stored) - VARHDRSZ);
     ParseResult parsed;
 
-    parse_document(string.data, string.length, (ParseOptions){0}, &parsed);
+    parse_document(string.data, string.length, (ParseOptions){}, &parsed);
     return jvalue_hash(parsed.value ? jvalue_root(parsed.value) : string);
 }
 
@@ -206,13 +206,13 @@ look_up_prior(KeyProbe *probe, TupleTableSlot *row, RowFacts *facts)
     int key_count = probe->attachment.key_count;
     Relation table = RelationIdGetRelation(probe->table);
     Relation index = index_open(probe->index, AccessShareLock);
-    TupleTableSlot *prior = table_slot_create(table, NULL);
+    TupleTableSlot *prior = table_slot_create(table, nullptr);
     IndexScanDesc scan = index_begin_plain_scan(table, index, SnapshotSelf, key_count);
     bool is_null;
 
     for (int i = 0; i < key_count; i++)
         probe->scan_keys[i].sk_argument = slot_getattr(row, probe->index_columns[i], &is_null);
-    index_rescan(scan, probe->scan_keys, key_count, NULL, 0);
+    index_rescan(scan, probe->scan_keys, key_count, nullptr, 0);
     facts->prior_known = true;
     if (index_getnext_slot(scan, ForwardScanDirection, prior)) {
         Datum payload = slot_getattr(prior, probe->attachment.target, &is_null);

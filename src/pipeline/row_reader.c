@@ -25,7 +25,7 @@ split_texts(const ArrayType *array, Datum **items, bool **nulls)
 {
     int count = 0;
 
-    if (array != NULL)
+    if (array != nullptr)
         deconstruct_array(unconstify(ArrayType *, array), TEXTOID, -1, false, TYPALIGN_INT, items,
                           nulls, &count);
     return count;
@@ -39,7 +39,7 @@ column_is_numbered(Relation table, AttrNumber column)
 
     Node *fallback = strip_implicit_coercions(build_column_default(table, column));
 
-    return fallback != NULL && IsA(fallback, FuncExpr) &&
+    return fallback != nullptr && IsA(fallback, FuncExpr) &&
            ((FuncExpr *) fallback)->funcid == F_NEXTVAL;
 }
 
@@ -78,8 +78,8 @@ row_reader_create(const Target *target, const ArrayType *column_names)
     const Attachment *attachment = target->attachment;
     Bitmapset *primary_key =
         RelationGetIndexAttrBitmap(target->table, INDEX_ATTR_BITMAP_PRIMARY_KEY);
-    Datum *names = NULL;
-    bool *dropped = NULL;
+    Datum *names = nullptr;
+    bool *dropped = nullptr;
 
     reader->target = target;
     reader->shape = CreateTupleDescCopy(RelationGetDescr(target->table));
@@ -89,8 +89,8 @@ row_reader_create(const Target *target, const ArrayType *column_names)
         reader->key_columns = lappend_int(reader->key_columns, part);
         if (TupleDescAttr(RelationGetDescr(target->table), part - 1)->attgenerated)
             reader->generators[i] = ExecInitExpr(
-                expression_planner((Expr *) build_column_default(target->table, part)), NULL);
-        reader->key_is_generated |= reader->generators[i] != NULL;
+                expression_planner((Expr *) build_column_default(target->table, part)), nullptr);
+        reader->key_is_generated |= reader->generators[i] != nullptr;
     }
     reader->insert_columns =
         list_append_unique_int(list_make1_int(attachment->target), attachment->source);
@@ -126,8 +126,8 @@ row_reader_read(RowReader *reader, const ArrayType *values, Arrival arrival, Dat
     const Attachment *attachment = reader->target->attachment;
     TupleTableSlot *row = MakeTupleTableSlot(reader->shape, &TTSOpsVirtual);
     const void *source = source_value(attachment, arrival, stored);
-    Datum *texts = NULL;
-    bool *nulls = NULL;
+    Datum *texts = nullptr;
+    bool *nulls = nullptr;
     int count = split_texts(values, &texts, &nulls);
 
     ExecStoreAllNullTuple(row);
@@ -137,17 +137,17 @@ row_reader_read(RowReader *reader, const ArrayType *values, Arrival arrival, Dat
         if (input->number != 0)
             set_column(row, input->number,
                        InputFunctionCall(&input->function,
-                                         nulls[i] ? NULL : TextDatumGetCString(texts[i]),
+                                         nulls[i] ? nullptr : TextDatumGetCString(texts[i]),
                                          input->parameter, input->modifier),
                        nulls[i]);
     }
-    set_column(row, attachment->source, PointerGetDatum(source), source == NULL);
+    set_column(row, attachment->source, PointerGetDatum(source), source == nullptr);
     set_column(row, attachment->target, stored, stored == 0);
     reader->expression_context->ecxt_scantuple = row;
     for (int i = 0; i < attachment->key_count; i++) {
         int position = attachment->key[i] - 1;
 
-        if (reader->generators[i] != NULL && row->tts_isnull[position])
+        if (reader->generators[i] != nullptr && row->tts_isnull[position])
             row->tts_values[position] = ExecEvalExpr(
                 reader->generators[i], reader->expression_context, &row->tts_isnull[position]);
     }

@@ -81,21 +81,21 @@ take_outermost_counts(void)
 {
     LoadCounts counts = outermost_counts;
 
-    outermost_counts = committed_counts = (LoadCounts){0};
+    outermost_counts = committed_counts = (LoadCounts){};
     return counts;
 }
 
 static void
 warn_if_outermost(void)
 {
-    if (running == NULL)
+    if (running == nullptr)
         warn_if_held(take_outermost_counts());
 }
 
 static void
 close_journal(Statement *statement)
 {
-    if (statement->journal != NULL)
+    if (statement->journal != nullptr)
         journal_close(statement->journal);
 }
 
@@ -144,15 +144,15 @@ find_loose(MemoryContext query_context)
 const QueryDesc *
 statement_query(MemoryContext query_context)
 {
-    return running != NULL && running->query_context == query_context ? running->query : NULL;
+    return running != nullptr && running->query_context == query_context ? running->query : nullptr;
 }
 
 static Statement *
 find_statement(MemoryContext query_context, bool is_trigger)
 {
-    if (statement_query(query_context) != NULL)
+    if (statement_query(query_context) != nullptr)
         return running;
-    return is_trigger ? &find_loose(query_context)->statement : NULL;
+    return is_trigger ? &find_loose(query_context)->statement : nullptr;
 }
 
 Journal *
@@ -160,11 +160,11 @@ statement_journal(MemoryContext query_context, bool is_trigger)
 {
     Statement *statement = find_statement(query_context, is_trigger);
 
-    single_use_journal = NULL;
-    if (statement == NULL)
+    single_use_journal = nullptr;
+    if (statement == nullptr)
         return single_use_journal = journal_open(CurrentMemoryContext);
     /* Not under the executor's context: its children are gone by the time that we hear of it. */
-    if (statement->journal == NULL)
+    if (statement->journal == nullptr)
         statement->journal = journal_open(CurTransactionContext);
     return statement->journal;
 }
@@ -179,7 +179,7 @@ statement_put_back(Journal *journal)
 void
 statement_count(MemoryContext query_context, bool is_trigger, LoadCounts counts)
 {
-    if (running != NULL)
+    if (running != nullptr)
         add_counts(&outermost_counts, counts);
     else if (is_trigger)
         add_counts(&find_loose(query_context)->counts, counts);
@@ -190,7 +190,7 @@ statement_count(MemoryContext query_context, bool is_trigger, LoadCounts counts)
 static Statement
 describe_statement(const QueryDesc *query)
 {
-    return (Statement){.query_context = query ? query->estate->es_query_cxt : NULL,
+    return (Statement){.query_context = query ? query->estate->es_query_cxt : nullptr,
                        .query = query,
                        .outer = running};
 }
@@ -237,8 +237,8 @@ run_utility(PlannedStmt *plan, const char *source, bool read_only_tree,
     if (IsA(plan->utilityStmt, TransactionStmt) &&
         ((TransactionStmt *) plan->utilityStmt)->kind == TRANS_STMT_COMMIT_PREPARED)
         wake_worker_for_prepared();
-    RUN_AS_STATEMENT(NULL, next_utility(plan, source, read_only_tree, context, parameters,
-                                        environment, destination, completion));
+    RUN_AS_STATEMENT(nullptr, next_utility(plan, source, read_only_tree, context, parameters,
+                                           environment, destination, completion));
     warn_if_outermost();
 }
 
@@ -256,13 +256,13 @@ close_loose_since(SubTransactionId first, bool succeeded)
 }
 
 static void
-at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+at_transaction_end(XactEvent event, void *)
 {
     /* An executor that outlives its transaction, as logical replication's may, loses nothing. */
     close_loose_since(TopSubTransactionId,
                       event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE);
-    saved_counts = NULL;
-    if (running == NULL)
+    saved_counts = nullptr;
+    if (running == nullptr)
         take_outermost_counts();
     else if (event == XACT_EVENT_COMMIT)
         committed_counts = outermost_counts;
@@ -275,24 +275,23 @@ follow_subtransaction(SubXactEvent event, SubTransactionId subtransaction)
 {
     SavedCounts *saved = saved_counts;
 
-    if (event == SUBXACT_EVENT_START_SUB && running != NULL) {
+    if (event == SUBXACT_EVENT_START_SUB && running != nullptr) {
         saved_counts = MemoryContextAlloc(TopTransactionContext, sizeof(SavedCounts));
         *saved_counts = (SavedCounts){subtransaction, outermost_counts, saved};
-    } else if (event != SUBXACT_EVENT_PRE_COMMIT_SUB && saved != NULL &&
+    } else if (event != SUBXACT_EVENT_PRE_COMMIT_SUB && saved != nullptr &&
                saved->subtransaction == subtransaction) {
         if (event == SUBXACT_EVENT_ABORT_SUB)
             outermost_counts = saved->counts;
         saved_counts = saved->outer;
         pfree(saved);
     }
-    if (event == SUBXACT_EVENT_ABORT_SUB && running == NULL)
+    if (event == SUBXACT_EVENT_ABORT_SUB && running == nullptr)
         take_outermost_counts();
 }
 
 static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
-                        SubTransactionId parent pg_attribute_unused(),
-                        void *arg pg_attribute_unused())
+at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId,
+                        void *)
 {
     if (event == SUBXACT_EVENT_PRE_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
         close_loose_since(subtransaction, event == SUBXACT_EVENT_PRE_COMMIT_SUB);
@@ -308,6 +307,6 @@ statement_init(void)
     ExecutorFinish_hook = finish_executor;
     next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
     ProcessUtility_hook = run_utility;
-    RegisterXactCallback(at_transaction_end, NULL);
-    RegisterSubXactCallback(at_subtransaction_event, NULL);
+    RegisterXactCallback(at_transaction_end, nullptr);
+    RegisterSubXactCallback(at_subtransaction_event, nullptr);
 }

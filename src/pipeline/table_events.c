@@ -40,9 +40,9 @@ computes_new_values(const AlterTableCmd *command)
 {
     Node *expression = ((ColumnDef *) command->def)->raw_default;
 
-    while (expression != NULL && IsA(expression, TypeCast))
+    while (expression != nullptr && IsA(expression, TypeCast))
         expression = ((TypeCast *) expression)->arg;
-    if (expression == NULL)
+    if (expression == nullptr)
         return false;
     if (!IsA(expression, ColumnRef))
         return true;
@@ -86,7 +86,7 @@ SQL_FUNCTION(selfheal_notice_ddl)
         follow_alteration((AlterTableStmt *) statement);
     else if (IsA(statement, AlterObjectSchemaStmt))
         follow("move table", "", "");
-    else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
+    else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != nullptr)
         follow("add partition", "", "");
     PG_RETURN_VOID();
 }

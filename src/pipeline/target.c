@@ -22,21 +22,21 @@
 #include "store/sql.h"
 
 /* Batches are bounded, so a set never has to spill. */
-#define ROW_SET_KILOBYTES (1024 * 1024)
+constexpr int ROW_SET_KILOBYTES = 1024 * 1024;
 
 Target *
 target_open(Oid table_id, const pg_uuid_t *attachment_id)
 {
     Relation table = try_relation_open(table_id, NoLock);
 
-    if (table == NULL)
-        return NULL;
+    if (table == nullptr)
+        return nullptr;
 
     Attachment *attachment = attachment_find(table, attachment_id);
 
-    if (attachment == NULL) {
+    if (attachment == nullptr) {
         relation_close(table, NoLock);
-        return NULL;
+        return nullptr;
     }
 
     Target *target = palloc(sizeof(Target));
@@ -83,7 +83,7 @@ role_enter_as_at_login(Oid role)
     RoleSwitch previous = role_enter(role);
 
     /* A caller with fewer rights must not choose what the names in a trigger mean. */
-    if (path != NULL || !caller_is_trusted)
+    if (path != nullptr || !caller_is_trusted)
         role_set("search_path", psprintf("%s, pg_temp", path ? path : "\"$user\", public"));
     return previous;
 }
@@ -170,7 +170,7 @@ static void
 run_statement(const Target *target, const char *statement, RowSet *set)
 {
     SPI_connect();
-    if (set != NULL) {
+    if (set != nullptr) {
         EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
 
         relation->md.name = "held";
@@ -181,12 +181,12 @@ run_statement(const Target *target, const char *statement, RowSet *set)
         SPI_register_relation(relation);
     }
 
-    SPIPlanPtr plan = SPI_prepare(statement, 0, NULL);
+    SPIPlanPtr plan = SPI_prepare(statement, 0, nullptr);
 
-    if (plan != NULL)
+    if (plan != nullptr)
         require_insert_only_on(plan, target->attachment->source);
 
-    int status = SPI_execute_plan(plan, NULL, NULL, false, 0);
+    int status = SPI_execute_plan(plan, nullptr, nullptr, false, 0);
 
     if (status < 0)
         elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
@@ -313,7 +313,7 @@ target_has_doubled_key(const Target *target)
                   psprintf("SELECT FROM %s WHERE ROW(%s) IS NOT NULL GROUP BY %s "
                            "HAVING count(*) > 1 AND bool_or(t.xmin = '%u') LIMIT 1",
                            own_rows(target), key, key, GetCurrentTransactionId()),
-                  NULL);
+                  nullptr);
 
     bool found = SPI_processed > 0;
 
@@ -327,7 +327,7 @@ write_rows(const Target *target, const char *statement, RowSet *rows)
 {
     attachment_bypass(&target->attachment->id);
     run_statement(target, statement, rows);
-    attachment_bypass(NULL);
+    attachment_bypass(nullptr);
 
     uint64 count = SPI_processed;
 

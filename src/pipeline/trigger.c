@@ -96,12 +96,12 @@ static void
 prepare_partition_bounds(Site *site, Relation table)
 {
     List *bounds = RelationGetPartitionQual(table);
-    Bitmapset *columns = NULL;
+    Bitmapset *columns = nullptr;
 
     pull_varattnos((Node *) bounds, 1, &columns);
     if (!bms_is_member(site->attachment->target - FirstLowInvalidHeapAttributeNumber, columns))
         return;
-    site->partition_bounds = ExecInitCheck((List *) expression_planner((Expr *) bounds), NULL);
+    site->partition_bounds = ExecInitCheck((List *) expression_planner((Expr *) bounds), nullptr);
     site->expression_context = CreateStandaloneExprContext();
     site->healed_row =
         MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(table)), &TTSOpsHeapTuple);
@@ -169,7 +169,7 @@ leaves_partition(Site *site, Relation table, HeapTuple healed)
         site->knows_partition_bounds = true;
         MemoryContextSwitchTo(previous);
     }
-    if (site->partition_bounds == NULL)
+    if (site->partition_bounds == nullptr)
         return false;
     site->expression_context->ecxt_scantuple = ExecStoreHeapTuple(healed, site->healed_row, false);
 
@@ -188,7 +188,7 @@ raise_unrepairable(const Site *site, const TriggerData *event, const Record *rec
     Form_pg_attribute column =
         TupleDescAttr(RelationGetDescr(event->tg_relation), site->attachment->source - 1);
 
-    if (parse->cause != NULL)
+    if (parse->cause != nullptr)
         cause = psprintf("%s at line %d, column %d: %s", cause, parse->line, parse->column,
                          parse->detail);
     ruling_send_on_rollback(record->contract, record->ruling);
@@ -196,8 +196,8 @@ raise_unrepairable(const Site *site, const TriggerData *event, const Record *rec
             errmsg("value in column \"%s\" does not match schema \"%s\"", NameStr(column->attname),
                    site->attachment->schema_id),
             errdetail_internal("%s", cause),
-            parse->cause != NULL ? errhint("heal_parse() shows how the text was read.")
-                                 : errhint("heal_explain() shows what was tried."),
+            parse->cause != nullptr ? errhint("heal_parse() shows how the text was read.")
+                                    : errhint("heal_explain() shows what was tried."),
             errtablecol(event->tg_relation, site->attachment->source), errhidevalues());
 }
 
@@ -205,9 +205,9 @@ raise_unrepairable(const Site *site, const TriggerData *event, const Record *rec
 static void
 record_row(Site *site, Relation table, Record *record, HeapTuple stored, TupleTableSlot *row)
 {
-    if (site->probe == NULL)
+    if (site->probe == nullptr)
         prepare_to_record(site, table);
-    if (stored == NULL) {
+    if (stored == nullptr) {
         record->outcome = "held";
         record->row.row_values = row_values_text(site->probe, row);
         key_probe_describe(site->probe, row, &record->row);
@@ -228,12 +228,12 @@ settle(Site *site, const TriggerData *event, Record *record, HeapTuple tuple, bo
             with_value(tuple, event->tg_relation, attachment->target,
                        attachment_stored_value(attachment, record->arrival, record->ruling));
 
-        return may_hold && leaves_partition(site, event->tg_relation, healed) ? NULL : healed;
+        return may_hold && leaves_partition(site, event->tg_relation, healed) ? nullptr : healed;
     }
     if (!may_hold)
         raise_unrepairable(site, event, record);
     if (attachment->on_failure == ON_FAILURE_HOLD)
-        return NULL;
+        return nullptr;
     record->outcome = "kept";
     return tuple;
 }
@@ -245,7 +245,7 @@ repeat_for_upsert(Site *site, const TriggerData *event, HeapTuple tuple, AttrNum
 {
     if (site->last_logged == 0 || column != site->attachment->source ||
         !datum_image_eq(site->last_logged, value, false, -1))
-        return NULL;
+        return nullptr;
     return column == site->attachment->target
                ? tuple
                : with_value(tuple, event->tg_relation, site->attachment->target, site->last_target);
@@ -303,9 +303,10 @@ SQL_FUNCTION(selfheal_heal_row)
         return PointerGetDatum(tuple);
 
     Datum value = slot_getattr(row, column, &is_null);
-    HeapTuple stored = is_second_pass ? repeat_for_upsert(site, event, tuple, column, value) : NULL;
+    HeapTuple stored =
+        is_second_pass ? repeat_for_upsert(site, event, tuple, column, value) : nullptr;
 
-    if (stored != NULL)
+    if (stored != nullptr)
         return PointerGetDatum(stored);
 
     Ruling ruling;
@@ -325,13 +326,13 @@ SQL_FUNCTION(selfheal_heal_row)
                  ? tuple
                  : settle(site, event, &record, tuple,
                           is_new_row && attachment->on_failure != ON_FAILURE_ERROR);
-    if (is_clean && stored != NULL) {
+    if (is_clean && stored != nullptr) {
         if (!is_second_pass && !site->has_counted_rows)
             controller_count(&site->door, record.contract, &ruling);
     } else {
         record_row(site, event->tg_relation, &record, stored, row);
         /* A payload that was repaired in place is clean the second time, and needs no memory. */
-        if (stored != NULL && is_new_row &&
+        if (stored != nullptr && is_new_row &&
             (ruling.outcome.verdict != VERDICT_REPAIRED || column != attachment->target))
             remember_for_upsert(site, event->tg_relation, stored);
     }

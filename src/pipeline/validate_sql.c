@@ -12,7 +12,7 @@ SQL_FUNCTION(heal_validate)
     const Jsonb *payload = jsonb_from_datum(PG_GETARG_DATUM(0));
     Contract *contract = call_site_acquire(fcinfo, 1);
     bool is_valid = validate_or_raise(contract->setup.knowledge.schema, payload) &&
-                    contract_failed_check(contract, payload) == NULL;
+                    contract_failed_check(contract, payload) == nullptr;
 
     registry_release();
     PG_RETURN_BOOL(is_valid);

@@ -13,7 +13,7 @@ has_trigger(const ResultRelInfo *table, const Trigger *trigger)
 {
     const TriggerDesc *own = table->ri_TrigDesc;
 
-    return own != NULL && trigger >= own->triggers && trigger < own->triggers + own->numtriggers;
+    return own != nullptr && trigger >= own->triggers && trigger < own->triggers + own->numtriggers;
 }
 
 static bool
@@ -42,14 +42,14 @@ find_node(const QueryDesc *query, const Trigger *trigger)
     foreach (cell, query->estate->es_auxmodifytables)
         if (fires_trigger(lfirst(cell), trigger))
             return lfirst(cell);
-    return IsA(top, ModifyTableState) ? top : NULL;
+    return IsA(top, ModifyTableState) ? top : nullptr;
 }
 
 /* No hook sees the statement during which the library is loaded, but its portal may show it. */
 static CmdType
 command_of_portal(MemoryContext query_context)
 {
-    if (ActivePortal == NULL || query_context->parent != ActivePortal->portalContext ||
+    if (ActivePortal == nullptr || query_context->parent != ActivePortal->portalContext ||
         list_length(ActivePortal->stmts) != 1)
         return CMD_UNKNOWN;
 
@@ -62,7 +62,7 @@ Writer
 writer_find(MemoryContext query_context, const TriggerData *event)
 {
     const QueryDesc *query = statement_query(query_context);
-    const ModifyTableState *node = query ? find_node(query, event->tg_trigger) : NULL;
+    const ModifyTableState *node = query ? find_node(query, event->tg_trigger) : nullptr;
     CmdType command = node ? node->operation : command_of_portal(query_context);
 
     /* Failing both: an upsert begins with an insert, and anything else may mix events as MERGE
@@ -79,5 +79,5 @@ writer_is_updating(const Writer *writer, const TriggerData *event)
         return writer->command == CMD_UPDATE;
     /* Only the actions for a matched row have one of the table to look at. */
     return TRIGGER_FIRED_BY_UPDATE(event->tg_event) ||
-           (writer->node != NULL && writer->node->ps.ps_ExprContext->ecxt_scantuple != NULL);
+           (writer->node != nullptr && writer->node->ps.ps_ExprContext->ecxt_scantuple != nullptr);
 }

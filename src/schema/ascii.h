@@ -34,5 +34,5 @@ hex_digit_value(int c)
 static inline bool
 is_one_of(int c, const char *characters)
 {
-    return c != '\0' && strchr(characters, c) != NULL;
+    return c != '\0' && strchr(characters, c) != nullptr;
 }

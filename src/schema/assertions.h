@@ -38,7 +38,7 @@ string_failures(Schema *schema, const SchemaNode *node, JValue string, KeywordSe
             node->constant.type != J_STRING || jkey_compare(node->constant, string) != 0, KW_CONST);
     if (possible & node->keywords & KEYWORD_BIT(KW_PATTERN))
         failures |= failure_if(!run_pattern(schema, node->pattern, string), KW_PATTERN);
-    if ((possible & KEYWORD_BIT(KW_FORMAT)) && node->format != NULL)
+    if ((possible & KEYWORD_BIT(KW_FORMAT)) && node->format != nullptr)
         failures |= failure_if(!node->format(string), KW_FORMAT);
     return failures;
 }
@@ -102,7 +102,7 @@ value_failures(Schema *schema, const SchemaNode *node, JValue value)
 
     if (value.type == J_STRING)
         return failures | string_failures(schema, node, value, ALL_BITS);
-    if (node->enumeration != NULL)
+    if (node->enumeration != nullptr)
         failures |= failure_if(!value_set_contains(&node->enumeration->values, value), KW_ENUM);
     if (node_has(node, KW_CONST))
         failures |= failure_if(!jvalue_equal(node->constant, value), KW_CONST);

@@ -6,11 +6,11 @@
 #include "schema/view.h"
 
 /* Unions within unions multiply. Past these, what holds over all branches is compared instead. */
-#define MAX_UNIONS_SPLIT 4
-#define MAX_PAIRS_FOR_SPLITTING 50000
+constexpr int MAX_UNIONS_SPLIT = 4;
+constexpr int MAX_PAIRS_FOR_SPLITTING = 50000;
 
 /* The time grows with the cube of their number. Past this, branches are compared by themselves. */
-#define MAX_CONDITIONS_IN_CONTEXT 32
+constexpr int MAX_CONDITIONS_IN_CONTEXT = 32;
 
 /* Two places that stand for the same part of a payload. */
 typedef struct Pair {
@@ -82,7 +82,7 @@ key_patterns(const Shape *shape)
     ListCell *cell;
 
     foreach (cell, view_behind(shape)->parts)
-        if (((SchemaNode *) lfirst(cell))->object != NULL)
+        if (((SchemaNode *) lfirst(cell))->object != nullptr)
             patterns = list_concat(patterns, ((SchemaNode *) lfirst(cell))->object->patterns);
     return patterns;
 }
@@ -102,7 +102,7 @@ shape_under_pattern(const Shape *shape, const List *rules, const Pattern *patter
         if (jvalue_equal(pattern_source(rule->pattern), pattern_source(pattern)))
             nodes = lappend(nodes, rule->node);
     }
-    return nodes != NIL ? &view_of(schema, node_for_all(schema, nodes))->shape : NULL;
+    return nodes != NIL ? &view_of(schema, node_for_all(schema, nodes))->shape : nullptr;
 }
 
 static void
@@ -115,13 +115,13 @@ compare_map_entries(Comparison *comparison, Pair pair, const char *path)
     List *next_rules = key_patterns(pair.next);
     ListCell *cell;
 
-    if (previous != NULL && next != NULL)
+    if (previous != nullptr && next != nullptr)
         enqueue(comparison, previous, next, path_to(path, any_key), 0);
     foreach (cell, previous_rules) {
         const Pattern *pattern = ((const PatternProperty *) lfirst(cell))->pattern;
 
         next = shape_under_pattern(pair.next, next_rules, pattern);
-        if (next != NULL)
+        if (next != nullptr)
             enqueue(comparison, shape_under_pattern(pair.previous, previous_rules, pattern), next,
                     path_to(path, any_key), 0);
     }
@@ -139,7 +139,7 @@ is_required_with(const Shape *shape, JValue key, JValue other)
         const ObjectRules *rules = ((SchemaNode *) lfirst(part))->object;
 
         CHECK_FOR_INTERRUPTS();
-        foreach (cell, rules != NULL ? rules->required_with : NIL) {
+        foreach (cell, rules != nullptr ? rules->required_with : NIL) {
             const RequiredWith *rule = lfirst(cell);
             JCursor others = jcursor_open(rule->others);
             JValue name;
@@ -161,7 +161,7 @@ compare_dependent_keys(Comparison *comparison, Pair pair, const char *path)
     foreach (part, view_behind(pair.next)->parts) {
         const ObjectRules *rules = ((SchemaNode *) lfirst(part))->object;
 
-        foreach (cell, rules != NULL ? rules->required_with : NIL) {
+        foreach (cell, rules != nullptr ? rules->required_with : NIL) {
             const RequiredWith *rule = lfirst(cell);
             JCursor others = jcursor_open(rule->others);
             JValue name;
@@ -189,7 +189,7 @@ compare_objects(Comparison *comparison, Pair pair, const char *path)
 
         if (field->required && (before < 0 || !pair.previous->fields[before].required))
             add_change(comparison, psprintf("%s is now required.", field_path));
-        if (previous != NULL)
+        if (previous != nullptr)
             enqueue(comparison, previous, shape_of_field(pair.next, i), field_path, 0);
     }
     compare_dependent_keys(comparison, pair, path);
@@ -241,10 +241,11 @@ object_variants(const Shape *shape)
 static bool
 asks_the_same(const Choice *a, const Choice *b)
 {
-    if (choice_is_union(a) || (a->condition == NULL) != (b->condition == NULL))
+    if (choice_is_union(a) || (a->condition == nullptr) != (b->condition == nullptr))
         return false;
-    return a->condition != NULL ? jvalue_equal(a->condition->place.value, b->condition->place.value)
-                                : jvalue_equal(a->key, b->key);
+    return a->condition != nullptr
+               ? jvalue_equal(a->condition->place.value, b->condition->place.value)
+               : jvalue_equal(a->key, b->key);
 }
 
 /* What holds with this answer to the question, wherever it is asked; all, if that is nowhere. */

@@ -31,7 +31,7 @@ find_and_gather(void *arg, const char *reference)
     Gatherer *gatherer = arg;
     const Jsonb *document = gatherer->find(gatherer->arg, reference);
 
-    if (document != NULL)
+    if (document != nullptr)
         jnode_put(gatherer->bundle, reference, jnode_from(jvalue_root(document)));
     return document;
 }
@@ -85,7 +85,7 @@ refuse_cycles(Schema *schema, SchemaNode *node, const SchemaNode *referrer)
 {
     ListCell *cell;
 
-    if (node == NULL || node->check_state == FREE_OF_CYCLES)
+    if (node == nullptr || node->check_state == FREE_OF_CYCLES)
         return;
     if (node->check_state == ON_THE_WAY)
         place_refuse(schema, referrer->place, reference_keyword(referrer),
@@ -131,7 +131,7 @@ schema_check(const Jsonb *document, const char *name, SchemaFinder find, void *a
     MemoryContext caller = MemoryContextSwitchTo(scratch);
     Gatherer gatherer = {find, arg, jnode_object()};
     Schema *schema =
-        schema_create(document, name, find != NULL ? find_and_gather : NULL, &gatherer, true);
+        schema_create(document, name, find != nullptr ? find_and_gather : nullptr, &gatherer, true);
 
     /* The list grows as its nodes are compiled. */
     for (int i = 0; i < list_length(schema->nodes); i++)

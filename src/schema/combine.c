@@ -5,7 +5,7 @@
 #include "schema/resolve.h"
 
 /* A recursive schema could nest combinations without end, and its shapes would never repeat. */
-#define MAX_HEIGHT 6
+constexpr int MAX_HEIGHT = 6;
 
 static int
 compare_serials(const ListCell *left, const ListCell *right)
@@ -45,7 +45,7 @@ static List *
 normal_terms(List *nodes, const SchemaNode *neutral, bool all)
 {
     List *terms = NIL;
-    const SchemaNode *previous = NULL;
+    const SchemaNode *previous = nullptr;
     ListCell *cell;
 
     foreach (cell, nodes) {
@@ -72,7 +72,7 @@ slot_of_terms(Schema *schema, const List *terms, bool all)
 {
     static const char chain_starts[2];
     const void *previous = &chain_starts[all];
-    void **slot = NULL;
+    void **slot = nullptr;
     ListCell *cell;
 
     foreach (cell, terms) {
@@ -92,7 +92,7 @@ combine(Schema *schema, List *nodes, bool all)
     if (list_length(terms) > 1) {
         void **slot = slot_of_terms(schema, terms, all);
 
-        if (*slot == NULL) {
+        if (*slot == nullptr) {
             MemoryContext caller = MemoryContextSwitchTo(schema->context);
             List *kept = list_copy(terms);
             ListCell *cell;

@@ -53,7 +53,7 @@ node_shared(Schema *schema, Place place)
     void **slot =
         schema_slot(schema, (InternKey){.parts = {place.value.data, place.resource, place.scope}});
 
-    if (*slot == NULL)
+    if (*slot == nullptr)
         *slot = node_at(schema, place);
     return *slot;
 }
@@ -81,7 +81,7 @@ count_of(const Compiler *compiler, Keyword keyword, uint32 otherwise)
 static JCursor
 children_of(const Compiler *compiler, Keyword keyword)
 {
-    return has(compiler, keyword) ? jcursor_open(value_of(compiler, keyword)) : (JCursor){0};
+    return has(compiler, keyword) ? jcursor_open(value_of(compiler, keyword)) : (JCursor){};
 }
 
 static SchemaNode *
@@ -90,7 +90,7 @@ subschema(const Compiler *compiler, JValue value)
     Place place = compiler->node.place;
 
     place.value = value;
-    return value.type == J_ABSENT ? NULL : node_at(compiler->schema, place);
+    return value.type == J_ABSENT ? nullptr : node_at(compiler->schema, place);
 }
 
 static SchemaNode *
@@ -118,10 +118,10 @@ compile_pattern(const Compiler *compiler, Keyword keyword, JValue source)
     Schema *schema = compiler->schema;
     void **slot = schema_slot(schema, (InternKey){{&pattern_by_source}, source});
 
-    if (*slot == NULL) {
-        const char *problem = schema->checking ? pattern_problem(source) : NULL;
+    if (*slot == nullptr) {
+        const char *problem = schema->checking ? pattern_problem(source) : nullptr;
 
-        if (problem != NULL)
+        if (problem != nullptr)
             place_refuse(schema, compiler->node.place, keyword,
                          psprintf("bad pattern \"%s\": %s", jvalue_to_cstring(source), problem),
                          "Patterns are ECMAScript regular expressions.");
@@ -370,22 +370,22 @@ compile_applicators(Compiler *compiler)
 void
 node_finish(SchemaNode *node)
 {
-    bool lists_values = node->enumeration != NULL || node_has(node, KW_CONST);
+    bool lists_values = node->enumeration != nullptr || node_has(node, KW_CONST);
     bool limits_strings = node->min_length > 0 || node->max_length < PG_UINT32_MAX ||
-                          node->pattern != NULL || node->format != NULL;
+                          node->pattern != nullptr || node->format != nullptr;
     uint32 open = node->types & ~(limits_strings ? TYPE_STRING : 0) &
-                  ~(node->number != NULL ? TYPE_NUMBER : 0) &
-                  ~(node->array != NULL ? TYPE_ARRAY : 0) &
-                  ~(node->object != NULL ? TYPE_OBJECT : 0);
+                  ~(node->number != nullptr ? TYPE_NUMBER : 0) &
+                  ~(node->array != nullptr ? TYPE_ARRAY : 0) &
+                  ~(node->object != nullptr ? TYPE_OBJECT : 0);
 
     node->compiled = true;
-    node->applies_others = node->all_of != NIL || node->choices != NIL || node->negated != NULL ||
-                           node_has(node, KW_UNEVALUATED_ITEMS) ||
+    node->applies_others = node->all_of != NIL || node->choices != NIL ||
+                           node->negated != nullptr || node_has(node, KW_UNEVALUATED_ITEMS) ||
                            node_has(node, KW_UNEVALUATED_PROPERTIES);
     node->unruled = lists_values ? 0 : open;
     if (node->applies_others) {
         if (node->unruled == TYPE_ANY && list_length(node->all_of) == 1 && node->choices == NIL &&
-            node->negated == NULL)
+            node->negated == nullptr)
             node->forward = linitial(node->all_of);
     } else if (node->unruled == TYPE_ANY)
         node->outright = PG_UINT8_MAX;
@@ -409,7 +409,7 @@ read_keywords(Compiler *compiler)
         const char *complaint =
             keyword_complaint(keyword, value_of(compiler, keyword), dialect.draft);
 
-        if (complaint != NULL)
+        if (complaint != nullptr)
             place_refuse(compiler->schema, place, keyword,
                          psprintf("\"%s\" must be %s", keyword_name(keyword), complaint),
                          "A schema without $schema is read as draft 2020-12.");
@@ -500,13 +500,13 @@ find_in_bundle(void *bundle, const char *reference)
 {
     JValue found = jvalue_get(jvalue_root(bundle), reference);
 
-    return found.type == J_ABSENT ? NULL : jvalue_to_jsonb(found);
+    return found.type == J_ABSENT ? nullptr : jvalue_to_jsonb(found);
 }
 
 Schema *
 schema_open(const Jsonb *document, const char *name, const Jsonb *bundle, bool assert_formats)
 {
-    Schema *schema = schema_create(document, name, bundle != NULL ? find_in_bundle : NULL,
+    Schema *schema = schema_create(document, name, bundle != nullptr ? find_in_bundle : nullptr,
                                    unconstify(Jsonb *, bundle), false);
 
     schema->assert_formats = assert_formats;

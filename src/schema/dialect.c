@@ -5,7 +5,7 @@
 #include "schema/uri.h"
 
 /* Metaschemas may build on each other, but not without end. */
-#define MAX_METASCHEMA_CHAIN 8
+constexpr int MAX_METASCHEMA_CHAIN = 8;
 
 const Dialect *
 dialect_of_draft(Draft draft)
@@ -42,7 +42,7 @@ standard_dialect(JValue uri)
     for (size_t i = 0; i < lengthof(drafts); i++)
         if (is_standard_uri(uri, drafts[i].path))
             return dialect_of_draft(drafts[i].draft);
-    return NULL;
+    return nullptr;
 }
 
 /* 0 for one that is not known. */
@@ -87,7 +87,7 @@ read_vocabularies(JValue listed, Dialect *dialect)
                             jvalue_to_cstring(uri));
         dialect->vocabularies |= vocabulary_bits(uri);
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *
@@ -95,11 +95,11 @@ dialect_read(JValue uri, SchemaFinder find, void *arg, Dialect *dialect)
 {
     JValue vocabularies = JVALUE_ABSENT;
 
-    for (int i = 0; uri.type == J_STRING && standard_dialect(uri) == NULL; i++) {
+    for (int i = 0; uri.type == J_STRING && standard_dialect(uri) == nullptr; i++) {
         char *name = jvalue_to_cstring(uri_without_fragment(uri));
-        const Jsonb *metaschema = find != NULL ? find(arg, name) : NULL;
+        const Jsonb *metaschema = find != nullptr ? find(arg, name) : nullptr;
 
-        if (metaschema == NULL || i == MAX_METASCHEMA_CHAIN)
+        if (metaschema == nullptr || i == MAX_METASCHEMA_CHAIN)
             return psprintf("\"%s\" is not a known draft or a metaschema built on one", name);
         if (i == 0)
             vocabularies = jvalue_get(jvalue_root(metaschema), "$vocabulary");
@@ -108,5 +108,5 @@ dialect_read(JValue uri, SchemaFinder find, void *arg, Dialect *dialect)
     *dialect = uri.type == J_STRING ? *standard_dialect(uri) : DEFAULT_DIALECT;
     if (vocabularies.type == J_OBJECT && dialect->draft >= DRAFT_2019)
         return read_vocabularies(vocabularies, dialect);
-    return NULL;
+    return nullptr;
 }

@@ -6,13 +6,13 @@
 #include "schema/validate.h"
 
 /* How many of an object's enumerated keys are considered as its discriminator. */
-#define MAX_TAGS 16
+constexpr int MAX_TAGS = 16;
 
 /* Merging lists of nodes is quadratic. Past this many, a union counts as listing no values. */
-#define MAX_LISTERS 1000
+constexpr int MAX_LISTERS = 1000;
 
 /* Many branches may refer to one long enum. Past this in all, none is ruled out by its values. */
-#define MAX_VALUES_SHORTLISTED 500000
+constexpr int MAX_VALUES_SHORTLISTED = 500000;
 
 /* A key whose value, if it is there, is listed by one of these nodes. */
 typedef struct Tag {
@@ -71,7 +71,7 @@ outline_union(Schema *schema, Outline *outline, const Choice *choice)
 static const Outline *
 outline_of(Schema *schema, SchemaNode *node)
 {
-    if (node_ready(schema, node)->outline != NULL)
+    if (node_ready(schema, node)->outline != nullptr)
         return node->outline;
 
     Outline *outline = palloc0(sizeof(Outline));
@@ -80,7 +80,7 @@ outline_of(Schema *schema, SchemaNode *node)
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
     outline->types = node->types;
-    if (node->enumeration != NULL || node_has(node, KW_CONST)) {
+    if (node->enumeration != nullptr || node_has(node, KW_CONST)) {
         ValueSet listed = node_listed_values(node);
         uint32 types = 0;
 
@@ -111,7 +111,7 @@ find_tag(const List *tags, JValue key)
     foreach (cell, tags)
         if (jkey_compare(((Tag *) lfirst(cell))->key, key) == 0)
             return lfirst(cell);
-    return NULL;
+    return nullptr;
 }
 
 static List *
@@ -122,7 +122,7 @@ add_tag(List *tags, JValue key, List *listers)
 
     Tag *tag = find_tag(tags, key);
 
-    if (tag == NULL) {
+    if (tag == nullptr) {
         tag = palloc(sizeof(Tag));
         *tag = (Tag){key, listers};
         return lappend(tags, tag);
@@ -159,7 +159,7 @@ allow_also(Outline *outline, const Outline *other)
         Tag *tag = lfirst(cell);
         const Tag *same = find_tag(other->tags, tag->key);
 
-        if (same != NULL && can_merge(tag->listers, same->listers)) {
+        if (same != nullptr && can_merge(tag->listers, same->listers)) {
             tag->listers = list_concat_unique_ptr(tag->listers, same->listers);
             shared = lappend(shared, tag);
         }
@@ -179,7 +179,7 @@ outline_own_keys(Schema *schema, Outline *outline, const ObjectRules *rules)
         named |= bit_of(property->name);
         if (property->required)
             outline->required_keys |= bit_of(property->name);
-        if (property->node != NULL)
+        if (property->node != nullptr)
             outline->tags =
                 add_tag(outline->tags, property->name, outline_of(schema, property->node)->listers);
     }
@@ -227,7 +227,7 @@ outline_with_keys(Schema *schema, SchemaNode *node)
     CHECK_FOR_INTERRUPTS();
     outline.has_keys = true;
     outline.possible_keys = ALL_BITS;
-    if (node->object != NULL)
+    if (node->object != nullptr)
         outline_own_keys(schema, &outline, node->object);
     foreach (cell, node->all_of)
         require_also(&outline, outline_with_keys(schema, lfirst(cell)));
@@ -417,7 +417,7 @@ candidates_for_scalar(Candidates *candidates, Schema *schema, Choice *choice, JV
 {
     Shortlists **lists = &choice->dispatch->by_value[scalar.type];
 
-    if (unlikely(*lists == NULL)) {
+    if (unlikely(*lists == nullptr)) {
         MemoryContext caller = MemoryContextSwitchTo(schema->context);
         const List *branches = choice->dispatch->of_type[scalar.type];
         List *listers = NIL;
@@ -452,13 +452,13 @@ create_sieves(Schema *schema, Choice *choice)
         const Outline *outline = outlines[i];
         const Tag *tag = dispatch->discriminator.type == J_STRING
                              ? find_tag(outline->tags, dispatch->discriminator)
-                             : NULL;
+                             : nullptr;
 
         sieves[list_nth_int(branches, i)] =
-            (Sieve){outline->required_keys, outline->possible_keys, tag != NULL};
-        listers = lappend(listers, tag != NULL ? tag->listers : NIL);
+            (Sieve){outline->required_keys, outline->possible_keys, tag != nullptr};
+        listers = lappend(listers, tag != nullptr ? tag->listers : NIL);
         dispatch->sifts |=
-            outline->required_keys != 0 || outline->possible_keys != ALL_BITS || tag != NULL;
+            outline->required_keys != 0 || outline->possible_keys != ALL_BITS || tag != nullptr;
     }
     dispatch->by_tag = shortlists_create(branches, listers);
     dispatch->sieves = sieves;
@@ -493,9 +493,9 @@ may_allow_member(Schema *schema, SchemaNode *branch, JValue key, JValue value)
 
     foreach (cell, parts) {
         const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
-        const Property *property = rules != NULL ? object_property(rules, key) : NULL;
+        const Property *property = rules != nullptr ? object_property(rules, key) : nullptr;
 
-        if (property != NULL && property->node != NULL)
+        if (property != nullptr && property->node != nullptr)
             allowed &= node_accepts(schema, property->node, value);
     }
     list_free(parts);
@@ -515,7 +515,7 @@ narrow_shortlist(Schema *schema, const Choice *choice, int index, JValue tag)
         if (may_allow_member(schema, list_nth(choice->branches, lfirst_int(cell)),
                              dispatch->discriminator, tag))
             kept = lappend_int(kept, lfirst_int(cell));
-    if (schema->run.patterns.limit == NULL) {
+    if (schema->run.patterns.limit == nullptr) {
         MemoryContext caller = MemoryContextSwitchTo(schema->context);
 
         lists->narrowed[index] = list_copy(kept);
@@ -530,7 +530,7 @@ candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JV
 {
     const Dispatch *dispatch = choice->dispatch;
 
-    if (unlikely(dispatch->sieves == NULL))
+    if (unlikely(dispatch->sieves == nullptr))
         create_sieves(schema, choice);
     if (!dispatch->sifts)
         return;
@@ -541,7 +541,7 @@ candidates_for_object(Candidates *candidates, Schema *schema, Choice *choice, JV
         int index = take_shortlist(candidates, lists, candidates->tag);
 
         if (lists->open != NIL && index >= 0 && candidates->tag.type == J_STRING) {
-            if (unlikely(lists->narrowed[index] == NULL) && has_room_for_shortcuts(schema, 1))
+            if (unlikely(lists->narrowed[index] == nullptr) && has_room_for_shortcuts(schema, 1))
                 narrow_shortlist(schema, choice, index, candidates->tag);
             if (lists->narrowed[index] != NIL) {
                 candidates->branches = lists->narrowed[index];

@@ -51,7 +51,7 @@ extern void candidates_for_scalar(Candidates *candidates, Schema *schema, Choice
 static inline const Dispatch *
 dispatch_of(Schema *schema, Choice *choice)
 {
-    if (unlikely(choice->dispatch == NULL))
+    if (unlikely(choice->dispatch == nullptr))
         dispatch_create(schema, choice);
     return choice->dispatch;
 }
@@ -62,7 +62,7 @@ candidates_open(Candidates *candidates, Schema *schema, Choice *choice, JValue v
     candidates->branches = dispatch_of(schema, choice)->of_type[value.type];
     candidates->later_branches = NIL;
     candidates->next = 0;
-    candidates->sieves = NULL;
+    candidates->sieves = nullptr;
     candidates->tag = JVALUE_ABSENT;
     if (value.type == J_OBJECT && list_length(candidates->branches) > 1)
         candidates_for_object(candidates, schema, choice, value);
@@ -85,7 +85,8 @@ candidates_next(Candidates *candidates)
         while (candidates->next < list_length(candidates->branches)) {
             int branch = list_nth_int(candidates->branches, candidates->next++);
 
-            if (candidates->sieves == NULL || passes_sieve(candidates, &candidates->sieves[branch]))
+            if (candidates->sieves == nullptr ||
+                passes_sieve(candidates, &candidates->sieves[branch]))
                 return branch;
         }
         if (candidates->later_branches == NIL)

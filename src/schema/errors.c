@@ -9,7 +9,7 @@
 #include "schema/validate.h"
 #include "schema/view.h"
 
-#define MAX_VALUES_QUOTED 10
+constexpr int MAX_VALUES_QUOTED = 10;
 
 typedef struct Reporter {
     Schema *schema;
@@ -28,7 +28,7 @@ is_full(const Reporter *reporter)
     CHECK_FOR_INTERRUPTS();
     return list_length(reporter->errors) >= MAX_ERRORS_REPORTED ||
            reporter->bytes >= MAX_ERROR_BYTES_REPORTED ||
-           reporter->schema->run.patterns.limit != NULL;
+           reporter->schema->run.patterns.limit != nullptr;
 }
 
 static SchemaError *
@@ -101,7 +101,7 @@ explain_child(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaN
     Schema *schema = reporter->schema;
 
     /* Asking first is quicker, until a deep payload has been through that too many times. */
-    if (node == NULL || is_full(reporter) ||
+    if (node == nullptr || is_full(reporter) ||
         ((schema->run.allowance >= 0 || !jvalue_is_container(child)) &&
          node_accepts(schema, node, child)))
         return;
@@ -117,7 +117,7 @@ json_text(JValue value)
 {
     Jsonb *document = jvalue_to_jsonb(value);
 
-    return JsonbToCString(NULL, &document->root, (int) VARSIZE(document));
+    return JsonbToCString(nullptr, &document->root, (int) VARSIZE(document));
 }
 
 static char *
@@ -210,10 +210,10 @@ explain_member(Reporter *reporter, const SchemaNode *node, JValue key, JValue va
 {
     const ObjectRules *rules = node->object;
     const Property *property = object_property(rules, key);
-    bool listed = property != NULL && property->node != NULL;
+    bool listed = property != nullptr && property->node != nullptr;
     ListCell *cell;
 
-    if (rules->key_rule != NULL && !node_accepts(reporter->schema, rules->key_rule, key))
+    if (rules->key_rule != nullptr && !node_accepts(reporter->schema, rules->key_rule, key))
         report_at_key(reporter, node, KW_PROPERTY_NAMES, key, "the key's name is not allowed");
     if (listed)
         explain_child(reporter, node, KW_PROPERTIES, property->node, key, 0, value);
@@ -270,7 +270,7 @@ explain_array(Reporter *reporter, const SchemaNode *node, JValue array)
                       i < (uint32) list_length(rules->prefix) ? rules->prefix_keyword
                                                               : rules->rest_keyword,
                       array_item_node(rules, i), JVALUE_ABSENT, i, item);
-    if (rules->contains == NULL)
+    if (rules->contains == nullptr)
         return;
 
     uint32 found = count_contained(reporter->schema, rules, array);
@@ -385,9 +385,9 @@ explain_applicators(Reporter *reporter, SchemaNode *node, JValue value)
                                 list_nth(choice->branches, branch), value);
         }
     }
-    if (node->negated != NULL && node_accepts(reporter->schema, node->negated, value))
+    if (node->negated != nullptr && node_accepts(reporter->schema, node->negated, value))
         report(reporter, node, KW_NOT, "the value matches a schema that it must not match");
-    if (unevaluated != NULL)
+    if (unevaluated != nullptr)
         explain_unevaluated(reporter, node, unevaluated, value);
 }
 
@@ -424,7 +424,7 @@ explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *n
     }
     if (is_explained_already(reporter, node, value))
         return;
-    if (node->forward != NULL) {
+    if (node->forward != nullptr) {
         explain(reporter, node, node_has(node, KW_ALL_OF) ? KW_ALL_OF : KW_REF, node->forward,
                 value);
         return;
@@ -432,18 +432,18 @@ explain(Reporter *reporter, const SchemaNode *holder, Keyword via, SchemaNode *n
 
     KeywordSet failed = value_failures(reporter->schema, node, value);
 
-    if (value.type == J_OBJECT && node->object != NULL)
+    if (value.type == J_OBJECT && node->object != nullptr)
         failed |= object_failures(node->object, value);
-    if (value.type == J_ARRAY && node->array != NULL)
+    if (value.type == J_ARRAY && node->array != nullptr)
         failed |= array_failures(node, value);
     for (; failed != 0; failed &= failed - 1) {
         Keyword keyword = __builtin_ctzll(failed);
 
         report(reporter, node, keyword, describe_failure(node, keyword, value));
     }
-    if (value.type == J_OBJECT && node->object != NULL)
+    if (value.type == J_OBJECT && node->object != nullptr)
         explain_object(reporter, node, value);
-    if (value.type == J_ARRAY && node->array != NULL)
+    if (value.type == J_ARRAY && node->array != nullptr)
         explain_array(reporter, node, value);
     explain_applicators(reporter, node, value);
 }
@@ -456,14 +456,14 @@ schema_errors(Schema *schema, JValue payload)
 
     if (schema->root == schema->nothing)
         return list_make1(error_create("", "false", "no value is allowed here", pstrdup("")));
-    if (limit == NULL) {
+    if (limit == nullptr) {
         initStringInfo(&reporter.path);
         run_begin(schema, payload);
         explain_if_rejected(&reporter, schema->root, KW_ALL_OF, schema->root, payload);
         run_end(schema);
         limit = schema->run.patterns.limit;
     }
-    if (limit == NULL)
+    if (limit == nullptr)
         return reporter.errors;
     schema->limit_reached = limit;
     return list_make1(error_create(

@@ -7,21 +7,21 @@
 #include "schema/view.h"
 
 /* What speaks for and against a branch. A discriminator outweighs several keys. */
-#define FOR_A_NAMED_KEY 2
-#define FOR_A_LISTED_VALUE 8
-#define AGAINST_AN_UNLISTED_VALUE 8
-#define AGAINST_A_WRONG_CONSTANT 24
-#define AGAINST_A_WRONG_TYPE 1
-#define AGAINST_A_MISSING_KEY 2
-#define AGAINST_A_STRAY_KEY 1
+constexpr int FOR_A_NAMED_KEY = 2;
+constexpr int FOR_A_LISTED_VALUE = 8;
+constexpr int AGAINST_AN_UNLISTED_VALUE = 8;
+constexpr int AGAINST_A_WRONG_CONSTANT = 24;
+constexpr int AGAINST_A_WRONG_TYPE = 1;
+constexpr int AGAINST_A_MISSING_KEY = 2;
+constexpr int AGAINST_A_STRAY_KEY = 1;
 
 /* Enough of a value to tell branches apart, at a cost that does not grow with it. */
-#define MAX_KEYS_COMPARED 128
-#define MAX_VALUES_COMPARED 256
-#define MAX_LEVELS_COMPARED 2
+constexpr int MAX_KEYS_COMPARED = 128;
+constexpr int MAX_VALUES_COMPARED = 256;
+constexpr int MAX_LEVELS_COMPARED = 2;
 
 /* Independent conditions combine without bound. Past this, new combinations stay open. */
-#define MAX_DECISIONS_KEPT 20000
+constexpr int MAX_DECISIONS_KEPT = 20000;
 
 /* A tree with a level for each open choice of a view, and settled views at its leaves. */
 typedef struct Decision {
@@ -76,7 +76,7 @@ find_folded_field(View *view, uint64 folded)
 {
     int count = view->shape.field_count;
 
-    if (view->folded_fields == NULL) {
+    if (view->folded_fields == nullptr) {
         FoldedField *fields = MemoryContextAlloc(view->schema->context, count * sizeof(*fields));
 
         for (int i = 0; i < count; i++)
@@ -88,7 +88,7 @@ find_folded_field(View *view, uint64 folded)
     const FoldedField *found = bsearch(&(FoldedField){.folded = folded}, view->folded_fields, count,
                                        sizeof(FoldedField), compare_folded);
 
-    return found != NULL ? found->field : -1;
+    return found != nullptr ? found->field : -1;
 }
 
 static void
@@ -194,7 +194,7 @@ fit_of_object(View *view, const Sample *sample, int levels)
             missing -= shape->fields[field].required;
             fit += FOR_A_NAMED_KEY +
                    fit_of_value(shape_of_field(shape, field), sample->members[i].value, levels);
-        } else if (shape_of_map_entry(shape, sample->members[i].key) == NULL)
+        } else if (shape_of_map_entry(shape, sample->members[i].key) == nullptr)
             fit -= AGAINST_A_STRAY_KEY;
     }
     return fit - Max(missing, 0) * AGAINST_A_MISSING_KEY;
@@ -345,13 +345,14 @@ settle_on(Schema *schema, Choice *choice, JValue value)
 
         return meant.certain ? meant.branch : -1;
     }
-    if (choice->condition != NULL && drift_hides_answer(view_of(schema, choice->condition), value))
+    if (choice->condition != nullptr &&
+        drift_hides_answer(view_of(schema, choice->condition), value))
         return -1;
 
     int branch = choice_decide(schema, choice, value);
 
     /* The key that a schema depends on may be there under another name. */
-    return choice->condition == NULL && branch != 0 ? -1 : branch;
+    return choice->condition == nullptr && branch != 0 ? -1 : branch;
 }
 
 static Decision *
@@ -367,11 +368,11 @@ decision_create(Schema *schema, const Decision *previous, int branch)
 static Decision *
 decision_after(Schema *schema, Decision *decision, const Choice *choice, int branch)
 {
-    if (decision->next != NULL && decision->next[branch + 1] != NULL)
+    if (decision->next != nullptr && decision->next[branch + 1] != nullptr)
         return decision->next[branch + 1];
     if (schema->decision_count >= MAX_DECISIONS_KEPT)
-        return NULL;
-    if (decision->next == NULL)
+        return nullptr;
+    if (decision->next == nullptr)
         decision->next = MemoryContextAllocZero(
             schema->context, (list_length(choice->branches) + 1) * sizeof(Decision *));
     decision->next[branch + 1] = decision_create(schema, decision, branch);
@@ -397,18 +398,18 @@ settle_open_choices(View *view, JValue value)
     Schema *schema = view->schema;
     ListCell *cell;
 
-    if (view->decisions == NULL)
-        view->decisions = decision_create(schema, NULL, -1);
+    if (view->decisions == nullptr)
+        view->decisions = decision_create(schema, nullptr, -1);
 
     Decision *decision = view->decisions;
 
     foreach (cell, view->open) {
         decision =
             decision_after(schema, decision, lfirst(cell), settle_on(schema, lfirst(cell), value));
-        if (decision == NULL)
+        if (decision == nullptr)
             return view;
     }
-    if (decision->view == NULL)
+    if (decision->view == nullptr)
         decision->view = view_after(view, decision);
     return decision->view;
 }
@@ -421,7 +422,7 @@ shape_for(const Shape *shape, JValue value)
     if (view->open == NIL || value.type == J_ABSENT)
         return shape;
     run_begin(view->schema, value);
-    for (const View *before = NULL; view != before && view->open != NIL;) {
+    for (const View *before = nullptr; view != before && view->open != NIL;) {
         before = view;
         view = settle_open_choices(view, value);
     }

@@ -6,9 +6,9 @@
 
 #include "schema/formats.h"
 
-#define MAX_LABEL_BYTES 63
-#define MAX_HOSTNAME_BYTES 253
-#define MAX_LOCAL_PART_BYTES 64
+constexpr int MAX_LABEL_BYTES = 63;
+constexpr int MAX_HOSTNAME_BYTES = 253;
+constexpr int MAX_LOCAL_PART_BYTES = 64;
 
 static bool
 is_address(JValue text, int family)
@@ -53,13 +53,13 @@ idn_label_length(JValue label)
 {
     char *copy = jvalue_to_cstring(label);
     bool encoded = is_punycode(label);
-    uint8 *ascii = NULL;
+    uint8 *ascii = nullptr;
 
     for (char *c = copy; *c != '\0'; c++)
         *c = (char) pg_ascii_tolower(*c);
 
-    int status = idn2_register_u8(encoded ? NULL : (uint8 *) copy, encoded ? (uint8 *) copy : NULL,
-                                  &ascii, 0);
+    int status = idn2_register_u8(encoded ? nullptr : (uint8 *) copy,
+                                  encoded ? (uint8 *) copy : nullptr, &ascii, 0);
     size_t length = status == IDN2_OK ? strlen((char *) ascii) : 0;
 
     idn2_free(ascii);

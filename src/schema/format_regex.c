@@ -8,10 +8,10 @@
 #include "schema/formats.h"
 
 /* What read_character() gives when it has no code point. */
-#define A_CLASS (-1)
-#define MALFORMED (-2)
+constexpr int A_CLASS = -1;
+constexpr int MALFORMED = -2;
 
-#define MAX_CODE_POINT 0x10FFFF
+constexpr int MAX_CODE_POINT = 0x10FFFF;
 
 /* The value of exactly this many hexadecimal digits, or -1 without moving. */
 static int

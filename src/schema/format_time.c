@@ -4,7 +4,7 @@
 #include "schema/formats.h"
 #include "utils/datetime.h"
 
-#define DATE_LENGTH 10
+constexpr int DATE_LENGTH = 10;
 #define MINUTES_PER_DAY (HOURS_PER_DAY * MINS_PER_HOUR)
 
 /* Too large for any field if they are not both digits. */

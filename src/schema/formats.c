@@ -69,5 +69,5 @@ format_find(JValue name)
     for (size_t i = 0; i < lengthof(formats); i++)
         if (jkey_compare(name, jvalue_cstring(formats[i].name)) == 0)
             return formats[i].check;
-    return NULL;
+    return nullptr;
 }

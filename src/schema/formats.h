@@ -42,7 +42,7 @@ typedef struct Scanner {
 static inline Scanner
 scanner_open(JValue text)
 {
-    return (Scanner){(const uint8 *) text.data, (const uint8 *) text.data + text.length};
+    return (Scanner) {(const uint8 *) text.data, (const uint8 *) text.data + text.length};
 }
 
 static inline bool

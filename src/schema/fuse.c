@@ -5,7 +5,7 @@
 #include "schema/validate.h"
 
 /* Fusing takes time in proportion to the parts times their properties. */
-#define MAX_PARTS_FUSED 64
+constexpr int MAX_PARTS_FUSED = 64;
 
 #define KEYWORDS_THAT_STAY_APART                                                                   \
     (KEYWORD_RANGE(KW_ENUM, KW_CONST) | KEYWORD_BIT(KW_NOT) | KEYWORD_BIT(KW_PROPERTY_NAMES) |     \
@@ -34,11 +34,11 @@ gather(Fusion *fusion, SchemaNode *node)
         return;
     }
     if (!(node->types & TYPE_OBJECT) || (node->keywords & KEYWORDS_THAT_STAY_APART) ||
-        (node->object != NULL && list_length(fusion->rules) == MAX_PARTS_FUSED))
+        (node->object != nullptr && list_length(fusion->rules) == MAX_PARTS_FUSED))
         fusion->apart = lappend(fusion->apart, node->all_of == NIL && node->choices == NIL
                                                    ? node
                                                    : node_like(fusion->schema, node, NIL, NIL));
-    else if (node->object != NULL)
+    else if (node->object != nullptr)
         fusion->rules = lappend(fusion->rules, node->object);
     fusion->choices = list_concat(fusion->choices, node->choices);
     foreach (cell, node->all_of)
@@ -55,15 +55,15 @@ node_for_key(Schema *schema, const List *parts, JValue key)
 
     foreach (cell, parts) {
         const ObjectRules *rules = lfirst(cell);
-        const Property *property = key.type == J_STRING ? object_property(rules, key) : NULL;
+        const Property *property = key.type == J_STRING ? object_property(rules, key) : nullptr;
 
-        if (property != NULL && property->node != NULL)
+        if (property != nullptr && property->node != nullptr)
             nodes = lappend(nodes, property->node);
-        else if (rules->additional != NULL)
+        else if (rules->additional != nullptr)
             nodes = lappend(nodes, rules->additional);
     }
     CHECK_FOR_INTERRUPTS();
-    return nodes != NIL ? node_for_all(schema, nodes) : NULL;
+    return nodes != NIL ? node_for_all(schema, nodes) : nullptr;
 }
 
 static ObjectRules *

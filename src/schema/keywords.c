@@ -118,7 +118,7 @@ keywords_by_name(void)
 {
     static NameTable table;
 
-    if (table.slots == NULL) {
+    if (table.slots == nullptr) {
         MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
         NameTable built = name_table_create(KEYWORD_COUNT);
 
@@ -204,7 +204,7 @@ is_schema_or_key_names(JValue value)
 static const char *
 unless(bool good, const char *complaint)
 {
-    return good ? NULL : complaint;
+    return good ? nullptr : complaint;
 }
 
 const char *
@@ -212,7 +212,7 @@ keyword_complaint(Keyword keyword, JValue value, Draft draft)
 {
     switch (definitions[keyword].takes) {
     case ANYTHING:
-        return NULL;
+        return nullptr;
     case A_STRING:
         return unless(is_string(value), "a string");
     case A_BOOLEAN:
@@ -255,7 +255,7 @@ keyword_complaint(Keyword keyword, JValue value, Draft draft)
         return unless(every_child(value, J_OBJECT, is_schema_or_key_names),
                       "an object of schemas or string arrays");
     }
-    pg_unreachable();
+    unreachable();
 }
 
 JValue

@@ -5,7 +5,7 @@
 #include "port/pg_bitutils.h"
 #include "schema/lookup.h"
 
-#define SMALL_SET 12
+constexpr int SMALL_SET = 12;
 
 typedef struct ValueSlot {
     uint32 hash;
@@ -29,7 +29,7 @@ name_table_add(NameTable *table, JValue name, int index)
     NameSlot *slot = name_table_probe(table, name);
 
     CHECK_FOR_INTERRUPTS();
-    if (slot->data == NULL)
+    if (slot->data == nullptr)
         *slot = (NameSlot){name_ends(name), name.data, name.length, index};
 }
 
@@ -61,7 +61,7 @@ probe(const ValueSet *set, JValue value, uint32 hash)
 bool
 value_set_contains(const ValueSet *set, JValue value)
 {
-    if (set->slots != NULL)
+    if (set->slots != nullptr)
         return probe(set, value, (uint32) jvalue_hash(value))->position != 0;
     for (int i = 0; i < set->count; i++) {
         JValue member = set->values[i];
@@ -76,7 +76,7 @@ value_set_contains(const ValueSet *set, JValue value)
 bool
 value_set_add(ValueSet *set, JValue value)
 {
-    if (set->slots != NULL) {
+    if (set->slots != nullptr) {
         uint32 hash = (uint32) jvalue_hash(value);
         ValueSlot *slot = probe(set, value, hash);
 
@@ -100,7 +100,7 @@ array_items_are_unique(JValue array)
 
     while (jcursor_next_item(&cursor, &item) && value_set_add(&seen, item))
         CHECK_FOR_INTERRUPTS();
-    if (seen.slots != NULL) {
+    if (seen.slots != nullptr) {
         pfree(seen.slots);
         pfree(seen.values);
     }

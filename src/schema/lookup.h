@@ -49,14 +49,14 @@ name_ends(JValue name)
     uint64 word = 0;
 
     if (name.length >= 8)
-        return (NameEnds){word_at(name.data), word_at(name.data + name.length - 8)};
+        return (NameEnds) {word_at(name.data), word_at(name.data + name.length - 8)};
     if (name.length >= 4)
         word = half_word_at(bytes + name.length - 4) << 32 | half_word_at(bytes)
                                                                  << (64 - 8 * name.length);
     else
         for (uint32 i = 0; i < name.length; i++)
             word = word >> 8 | (uint64) bytes[i] << 56;
-    return (NameEnds){word, word};
+    return (NameEnds) {word, word};
 }
 
 /* The same with no branch, for a key in its object: a header and entries always come before it. */
@@ -74,8 +74,8 @@ key_ends(JValue key)
                                        ALL_BITS};
     uint32 kept = Min(key.length, 8);
 
-    return (NameEnds){word_at(key.data + kept - 8) & own_bytes[kept],
-                      word_at(key.data + key.length - 8) & own_bytes[kept]};
+    return (NameEnds) {word_at(key.data + kept - 8) & own_bytes[kept],
+                       word_at(key.data + key.length - 8) & own_bytes[kept]};
 }
 
 static pg_attribute_always_inline uint32
@@ -109,7 +109,7 @@ name_table_probe_ends(const NameTable *table, JValue name, NameEnds ends)
     for (uint32 place = name_hash(name, ends);; place++) {
         NameSlot *slot = &table->slots[place & table->mask];
 
-        if (slot->data == NULL ||
+        if (slot->data == nullptr ||
             names_equal(jvalue_string(slot->data, slot->length), slot->ends, name, ends))
             return slot;
     }

@@ -251,7 +251,7 @@ static inline ValueSet
 node_listed_values(const SchemaNode *node)
 {
     if (node_has(node, KW_CONST))
-        return (ValueSet){.values = unconstify(JValue *, &node->constant), .count = 1};
+        return (ValueSet) {.values = unconstify(JValue *, &node->constant), .count = 1};
     return node->enumeration->values;
 }
 
@@ -266,7 +266,7 @@ object_property(const ObjectRules *rules, JValue key)
 {
     int index = name_table_find(&rules->by_name, key);
 
-    return index < 0 ? NULL : &rules->properties[index];
+    return index < 0 ? nullptr : &rules->properties[index];
 }
 
 static inline SchemaNode *

@@ -12,10 +12,10 @@
  * it. So it is only trusted with short texts and a low limit. The rest goes to a slower copy of
  * the pattern that reports every step.
  */
-#define QUICK_TEXT_BYTES 1024
-#define QUICK_MATCH_LIMIT 10000
-#define EXTRA_STEPS_PER_BYTE 100
-#define JIT_STACK_BYTES (64 * 1024 * 1024)
+constexpr int QUICK_TEXT_BYTES = 1024;
+constexpr int QUICK_MATCH_LIMIT = 10000;
+constexpr int EXTRA_STEPS_PER_BYTE = 100;
+constexpr int JIT_STACK_BYTES = 64 * 1024 * 1024;
 
 struct Pattern {
     SimplePattern *simple;
@@ -44,7 +44,7 @@ static struct {
 static void *
 allocated(void *pointer)
 {
-    if (pointer == NULL)
+    if (pointer == nullptr)
         ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory for a pattern"));
     return pointer;
 }
@@ -68,10 +68,10 @@ start_engine(void)
 {
     if (engine.ready)
         return;
-    engine.compiling = allocated(pcre2_compile_context_create(NULL));
-    engine.quick = allocated(pcre2_match_context_create(NULL));
-    engine.metered = allocated(pcre2_match_context_create(NULL));
-    engine.match = allocated(pcre2_match_data_create(1, NULL));
+    engine.compiling = allocated(pcre2_compile_context_create(nullptr));
+    engine.quick = allocated(pcre2_match_context_create(nullptr));
+    engine.metered = allocated(pcre2_match_context_create(nullptr));
+    engine.match = allocated(pcre2_match_data_create(1, nullptr));
     pcre2_set_compile_extra_options(engine.compiling,
                                     PCRE2_EXTRA_ALT_BSUX | PCRE2_EXTRA_ALLOW_SURROGATE_ESCAPES);
     pcre2_set_match_limit(engine.quick, QUICK_MATCH_LIMIT);
@@ -79,8 +79,8 @@ start_engine(void)
     pcre2_set_heap_limit(engine.metered, JIT_STACK_BYTES / 1024);
     pcre2_set_callout(engine.metered, count_step, &engine.meter);
     /* Only reserved: pages are touched as a match needs them. Without JIT this is NULL. */
-    pcre2_jit_stack_assign(engine.metered, NULL,
-                           pcre2_jit_stack_create((size_t) 32 * 1024, JIT_STACK_BYTES, NULL));
+    pcre2_jit_stack_assign(engine.metered, nullptr,
+                           pcre2_jit_stack_create((size_t) 32 * 1024, JIT_STACK_BYTES, nullptr));
     engine.ready = true;
 }
 
@@ -92,8 +92,8 @@ compile(JValue source, uint32 options, const char **problem)
     int error;
     PCRE2_SIZE offset;
 
-    if (translated == NULL)
-        return NULL;
+    if (translated == nullptr)
+        return nullptr;
     start_engine();
     options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_BSUX | PCRE2_ALLOW_EMPTY_CLASS |
                PCRE2_MATCH_UNSET_BACKREF | PCRE2_NEVER_BACKSLASH_C | PCRE2_DUPNAMES;
@@ -102,7 +102,7 @@ compile(JValue source, uint32 options, const char **problem)
                                      &error, &offset, engine.compiling);
 
     pfree(translated);
-    if (code == NULL) {
+    if (code == nullptr) {
         pcre2_get_error_message(error, message, sizeof(message));
         *problem = (const char *) message;
     }
@@ -112,7 +112,7 @@ compile(JValue source, uint32 options, const char **problem)
 const char *
 pattern_problem(JValue source)
 {
-    const char *problem = NULL;
+    const char *problem = nullptr;
 
     pcre2_code_free(compile(source, 0, &problem));
     return problem;
@@ -148,11 +148,11 @@ pattern_source(const Pattern *pattern)
 static int
 match_quickly(Pattern *pattern, JValue text)
 {
-    if (unlikely(pattern->quick == NULL)) {
-        const char *problem = NULL;
+    if (unlikely(pattern->quick == nullptr)) {
+        const char *problem = nullptr;
 
         pattern->quick = compile(pattern->source, 0, &problem);
-        if (pattern->quick == NULL)
+        if (pattern->quick == nullptr)
             ereport(ERROR, errcode(ERRCODE_INVALID_REGULAR_EXPRESSION),
                     errmsg("bad pattern \"%s\": %s", jvalue_to_cstring(pattern->source), problem),
                     errhidevalues());
@@ -165,12 +165,12 @@ match_quickly(Pattern *pattern, JValue text)
 static int
 match_metered(Pattern *pattern, JValue text, PatternBudget *budget)
 {
-    if (pattern->metered == NULL) {
+    if (pattern->metered == nullptr) {
         const char *problem;
 
         pattern->metered = compile(pattern->source, PCRE2_AUTO_CALLOUT, &problem);
         /* The callouts can push a very long pattern past the size that PCRE2 compiles. */
-        if (pattern->metered == NULL)
+        if (pattern->metered == nullptr)
             return match_quickly(pattern, text);
         (void) pcre2_jit_compile(pattern->metered, PCRE2_JIT_COMPLETE);
     }
@@ -183,7 +183,7 @@ match_metered(Pattern *pattern, JValue text, PatternBudget *budget)
 static pg_noinline bool
 matches_on_engine(Pattern *pattern, JValue text, PatternBudget *budget)
 {
-    if (budget->limit != NULL)
+    if (budget->limit != nullptr)
         return false;
 
     int status =
@@ -200,7 +200,7 @@ bool
 pattern_matches(Pattern *pattern, JValue text, PatternBudget *budget)
 {
     CHECK_FOR_INTERRUPTS();
-    if (pattern->simple != NULL)
+    if (pattern->simple != nullptr)
         return simple_pattern_matches(pattern->simple, text);
     return matches_on_engine(pattern, text, budget);
 }

@@ -4,9 +4,9 @@
 #include "schema/ascii.h"
 #include "schema/pattern.h"
 
-#define MAX_RUNS 16
-#define MAX_FIXED_LENGTH 40
-#define MAX_WRITTEN_COUNT 9999
+constexpr int MAX_RUNS = 16;
+constexpr int MAX_FIXED_LENGTH = 40;
+constexpr int MAX_WRITTEN_COUNT = 9999;
 
 /* Between `least` and `most` characters of one class. */
 typedef struct ClassRun {
@@ -193,7 +193,7 @@ simple_pattern_parse(JValue source)
 {
     char *copy = jvalue_to_cstring(source);
     Reader reader = {.at = copy};
-    SimplePattern *pattern = NULL;
+    SimplePattern *pattern = nullptr;
 
     if (read_pattern(&reader)) {
         pattern = palloc(sizeof(SimplePattern));

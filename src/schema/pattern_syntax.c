@@ -70,7 +70,7 @@ short_category(JValue name)
     for (size_t i = 0; i < lengthof(categories); i++)
         if (jkey_compare(name, jvalue_cstring(categories[i][0])) == 0)
             return categories[i][1];
-    return NULL;
+    return nullptr;
 }
 
 static bool
@@ -97,7 +97,7 @@ translate_property(Translator *translator, char sign)
     const char *category = short_category(name);
 
     translator->at += name.length;
-    if (category != NULL)
+    if (category != nullptr)
         name = jvalue_cstring(category);
     appendStringInfo(&translator->out, "\\%c{%.*s", sign, (int) name.length, name.data);
 }
@@ -195,7 +195,7 @@ pattern_translate(JValue source, const char **problem)
     /* A search starts anywhere, so a leading .* only makes it quadratic. */
     if (strncmp(copy, ".*", 2) == 0 && !is_one_of(copy[2], "?*+{"))
         translator.at += 2;
-    while (*translator.at != '\0' && translator.problem == NULL) {
+    while (*translator.at != '\0' && translator.problem == nullptr) {
         CHECK_FOR_INTERRUPTS();
         if (translator.out.len > MAX_SCHEMA_BYTES)
             translator.problem = "it is too long";
@@ -207,9 +207,9 @@ pattern_translate(JValue source, const char **problem)
             translate_outside_class(&translator);
     }
     pfree(copy);
-    if (translator.problem == NULL)
+    if (translator.problem == nullptr)
         return translator.out.data;
     *problem = translator.problem;
     pfree(translator.out.data);
-    return NULL;
+    return nullptr;
 }

@@ -50,7 +50,7 @@ typedef struct Interned {
 } Interned;
 
 static uint32
-hash_intern_key(const void *pointer, Size size pg_attribute_unused())
+hash_intern_key(const void *pointer, Size)
 {
     const InternKey *key = pointer;
     uint32 hash = hash_bytes((const unsigned char *) key->parts, sizeof(key->parts));
@@ -59,7 +59,7 @@ hash_intern_key(const void *pointer, Size size pg_attribute_unused())
 }
 
 static int
-compare_intern_keys(const void *left, const void *right, Size size pg_attribute_unused())
+compare_intern_keys(const void *left, const void *right, Size)
 {
     const InternKey *a = left;
     const InternKey *b = right;
@@ -73,7 +73,7 @@ schema_slot(Schema *schema, InternKey key)
 {
     bool found;
 
-    if (schema->interned == NULL) {
+    if (schema->interned == nullptr) {
         HASHCTL options = {.keysize = sizeof(InternKey),
                            .entrysize = sizeof(Interned),
                            .hash = hash_intern_key,
@@ -87,7 +87,7 @@ schema_slot(Schema *schema, InternKey key)
     Interned *entry = hash_search(schema->interned, &key, HASH_ENTER, &found);
 
     if (!found)
-        entry->value = NULL;
+        entry->value = nullptr;
     return &entry->value;
 }
 
@@ -145,12 +145,12 @@ place_path(const Schema *schema, Place place, const char *keyword)
     StringInfoData path;
 
     initStringInfo(&path);
-    if (place.resource == NULL)
+    if (place.resource == nullptr)
         return path.data;
     if (place.resource->document != schema->document)
         appendStringInfo(&path, "%s#", place.resource->document->name);
     append_way_to(&path, place.resource->document->value, place.value);
-    if (keyword != NULL)
+    if (keyword != nullptr)
         appendStringInfo(&path, "/%s", keyword);
     return path.data;
 }
@@ -196,8 +196,8 @@ resource_create(Schema *schema, Document *document, JValue value, const char *ba
         const char *problem =
             dialect_read(metaschema, schema->find, schema->find_arg, &resource->dialect);
 
-        if (problem != NULL)
-            place_refuse(schema, (Place){value, resource, NULL}, KW_SCHEMA, problem,
+        if (problem != nullptr)
+            place_refuse(schema, (Place){value, resource, nullptr}, KW_SCHEMA, problem,
                          "Name draft 4, 6, 7, 2019-09 or 2020-12, or register the metaschema.");
     }
 
@@ -221,7 +221,7 @@ resource_of(Schema *schema, Resource *outer, JValue value)
     void **slot = schema_slot(
         schema, (InternKey){.parts = {&resource_by_value, outer->document, value.data}});
 
-    if (*slot == NULL)
+    if (*slot == nullptr)
         *slot = resource_create(schema, outer->document, value, outer->uri, outer->dialect);
     return *slot;
 }
@@ -230,7 +230,7 @@ static bool
 mentions(JValue document, const char *word)
 {
     return document.type == J_OBJECT &&
-           memmem(document.data, document.length, word, strlen(word)) != NULL;
+           memmem(document.data, document.length, word, strlen(word)) != nullptr;
 }
 
 static Document *
@@ -240,7 +240,7 @@ document_load(Schema *schema, const Jsonb *source, const char *name, Dialect dia
 
     document->value = jvalue_root(source);
     document->name = name;
-    if (schema->document == NULL)
+    if (schema->document == nullptr)
         schema->document = document;
     document->root = resource_create(schema, document, document->value, name, dialect);
     document->may_be_dynamic = mentions(document->value, "$dynamicAnchor") ||
@@ -256,7 +256,7 @@ add_anchor(Schema *schema, Resource *resource, JValue name, JValue value, bool d
 
     void **slot = named_slot(schema, &anchor_by_name, resource, name);
 
-    if (*slot != NULL)
+    if (*slot != nullptr)
         return;
 
     Anchor *anchor = palloc(sizeof(Anchor));
@@ -287,7 +287,7 @@ index_subschema(void *arg, JValue value)
         void **slot =
             named_slot(schema, &resource_by_uri, resource->document, jvalue_cstring(resource->uri));
 
-        if (*slot == NULL)
+        if (*slot == nullptr)
             *slot = resource;
         if (keyword_value(&keywords, KW_RECURSIVE_ANCHOR).type == J_TRUE)
             add_anchor(schema, resource, jvalue_cstring(""), value, true);
@@ -327,12 +327,12 @@ find_anchor(Schema *schema, Resource *resource, JValue name)
 static Resource *
 scope_find(Schema *schema, const Scope *scope, JValue name)
 {
-    Resource *outermost = NULL;
+    Resource *outermost = nullptr;
 
-    for (; scope != NULL; scope = scope->outer) {
+    for (; scope != nullptr; scope = scope->outer) {
         const Anchor *anchor = find_anchor(schema, scope->resource, name);
 
-        if (anchor != NULL && anchor->dynamic)
+        if (anchor != nullptr && anchor->dynamic)
             outermost = scope->resource;
     }
     return outermost;
@@ -347,12 +347,12 @@ scope_enter(Schema *schema, const Scope *outer, Resource *resource)
         return outer;
     document_index(schema, resource->document);
     foreach (cell, resource->dynamic_anchors) {
-        if (scope_find(schema, outer, ((Anchor *) lfirst(cell))->name) != NULL)
+        if (scope_find(schema, outer, ((Anchor *) lfirst(cell))->name) != nullptr)
             continue;
 
         void **slot = schema_slot(schema, (InternKey){.parts = {&inner_scope, outer, resource}});
 
-        if (*slot == NULL) {
+        if (*slot == nullptr) {
             if (++schema->scope_count > MAX_DYNAMIC_SCOPES)
                 ereport(
                     ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -380,9 +380,10 @@ place_enter(Schema *schema, Place place)
 Place
 place_of_root(Schema *schema, const Jsonb *source, const char *name)
 {
-    Document *document = document_load(schema, source, name != NULL ? name : "", DEFAULT_DIALECT);
+    Document *document =
+        document_load(schema, source, name != nullptr ? name : "", DEFAULT_DIALECT);
 
-    return (Place){document->value, document->root, NULL};
+    return (Place){document->value, document->root, nullptr};
 }
 
 static Resource *
@@ -394,7 +395,7 @@ resource_within(Schema *schema, Document *document, const char *uri)
 
     Resource *embedded = *named_slot(schema, &resource_by_uri, document, jvalue_cstring(uri));
 
-    return embedded == NULL && strcmp(uri, document->name) == 0 ? document->root : embedded;
+    return embedded == nullptr && strcmp(uri, document->name) == 0 ? document->root : embedded;
 }
 
 /*
@@ -406,20 +407,20 @@ find_resource(Schema *schema, const Resource *from, const char *uri)
 {
     Resource *resource = resource_within(schema, from->document, uri);
 
-    if (resource == NULL)
+    if (resource == nullptr)
         resource = resource_within(schema, schema->document, uri);
-    if (resource != NULL || schema->find == NULL)
+    if (resource != nullptr || schema->find == nullptr)
         return resource;
 
     /* A document without $schema is read anew for each draft that refers to it. */
     const Dialect *inherited = dialect_of_draft(from->dialect.draft);
     void **slot = named_slot(schema, &document_by_name, inherited, jvalue_cstring(uri));
 
-    if (*slot == NULL) {
+    if (*slot == nullptr) {
         const Jsonb *source = schema->find(schema->find_arg, uri);
 
-        if (source == NULL)
-            return NULL;
+        if (source == nullptr)
+            return nullptr;
         *slot = document_load(schema, source, uri, *inherited);
     }
     return ((Document *) *slot)->root;
@@ -468,15 +469,15 @@ follow_anchor(Schema *schema, Place place, JValue name, bool dynamic)
 {
     const Anchor *anchor = find_anchor(schema, place.resource, name);
 
-    if (dynamic && anchor != NULL && anchor->dynamic) {
+    if (dynamic && anchor != nullptr && anchor->dynamic) {
         Resource *outermost = scope_find(schema, place.scope, name);
 
-        if (outermost != NULL) {
+        if (outermost != nullptr) {
             place.resource = outermost;
             anchor = find_anchor(schema, outermost, name);
         }
     }
-    if (anchor != NULL)
+    if (anchor != nullptr)
         place.value = anchor->value;
     else if (name.length > 0)
         place.value = JVALUE_ABSENT;
@@ -491,9 +492,9 @@ place_follow(Schema *schema, Place from, Keyword keyword, JValue reference)
 
     if (address.length > 0) {
         resource = find_resource(schema, from.resource, uri_resolve(from.resource->uri, address));
-        if (resource == NULL)
+        if (resource == nullptr)
             resource = find_resource(schema, from.resource, jvalue_to_cstring(address));
-        if (resource == NULL)
+        if (resource == nullptr)
             place_refuse(schema, from, keyword,
                          psprintf("\"%s\" is not a known schema", jvalue_to_cstring(address)),
                          "References find registered schemas by name or $id, never the network. "
@@ -524,11 +525,11 @@ schema_declared_id(const Jsonb *document)
     Dialect dialect = DEFAULT_DIALECT;
 
     if (metaschema.type == J_STRING)
-        (void) dialect_read(metaschema, NULL, NULL, &dialect);
+        (void) dialect_read(metaschema, nullptr, nullptr, &dialect);
 
     JValue id = id_of(root, dialect.draft);
 
     if (id.type != J_STRING || uri_split(id).scheme.type == J_ABSENT)
-        return NULL;
+        return nullptr;
     return uri_resolve("", uri_without_fragment(id));
 }

@@ -26,8 +26,8 @@ extern Dialect place_dialect(Place place);
 extern char *place_path(const Schema *schema, Place place, const char *keyword);
 
 /* Raises that the schema is invalid at this keyword. */
-extern void place_refuse(const Schema *schema, Place place, Keyword keyword, const char *problem,
-                         const char *hint) __attribute__((noreturn));
+[[noreturn]] extern void place_refuse(const Schema *schema, Place place, Keyword keyword,
+                                      const char *problem, const char *hint);
 
 /* Appends '/' and the key, escaped. */
 extern void pointer_append_key(StringInfo pointer, JValue key);

@@ -44,11 +44,11 @@ memo_of(Schema *schema)
 {
     Run *run = &schema->run;
 
-    if (run->memo_context == NULL)
+    if (run->memo_context == nullptr)
         run->memo_context =
             AllocSetContextCreate(schema->context, "selfheal results", ALLOCSET_DEFAULT_SIZES);
-    if (run->memo == NULL)
-        run->memo = memo_create(run->memo_context, 64, NULL);
+    if (run->memo == nullptr)
+        run->memo = memo_create(run->memo_context, 64, nullptr);
     return run->memo;
 }
 
@@ -69,7 +69,7 @@ evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate
     const MemoEntry *known = memo_lookup(memo_of(schema), key);
     bool found;
 
-    if (known != NULL)
+    if (known != nullptr)
         return known->outcome;
 
     int64 before = run->allowance + value.length;
@@ -84,8 +84,8 @@ void
 run_forget(Run *run)
 {
     MemoryContextDelete(run->memo_context);
-    run->memo_context = NULL;
-    run->memo = NULL;
+    run->memo_context = nullptr;
+    run->memo = nullptr;
 }
 
 bool
@@ -115,11 +115,11 @@ nests_deeper_than(JValue value, uint32 levels)
 const char *
 large_payload_limit(JValue payload)
 {
-    StaticAssertStmt(MAX_PAYLOAD_BYTES == 64 << 20, "the limit's name gives its size");
+    static_assert(MAX_PAYLOAD_BYTES == 64 << 20, "the limit's name gives its size");
 
     if (payload.length > MAX_PAYLOAD_BYTES)
         return "payload size (64 MB)";
     if (nests_deeper_than(payload, MAX_PAYLOAD_DEPTH))
         return "payload depth (" CppAsString2(MAX_PAYLOAD_DEPTH) ")";
-    return NULL;
+    return nullptr;
 }

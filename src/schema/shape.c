@@ -25,7 +25,8 @@ mention(Mentions *mentions, JValue name, bool required)
 
         Size size = mentions->capacity * sizeof(Mention);
 
-        mentions->items = mentions->items != NULL ? repalloc(mentions->items, size) : palloc(size);
+        mentions->items =
+            mentions->items != nullptr ? repalloc(mentions->items, size) : palloc(size);
     }
     mentions->items[mentions->count++] = (Mention){name, required};
 }
@@ -62,7 +63,7 @@ set_fields(Shape *shape, Mentions *mentions, int needed)
 static const char *
 common_text(const char *a, const char *b)
 {
-    return a != NULL && b != NULL && strcmp(a, b) == 0 ? a : NULL;
+    return a != nullptr && b != nullptr && strcmp(a, b) == 0 ? a : nullptr;
 }
 
 /* A null branch counts as a listed value, so that a nullable enum keeps its values. */
@@ -104,8 +105,8 @@ describe_by_only_branch(Shape *either, const List *branches)
         const Shape *branch = lfirst(cell);
 
         if (branch->types != TYPE_NULL) {
-            either->title = described == 0 ? branch->title : NULL;
-            either->description = described == 0 ? branch->description : NULL;
+            either->title = described == 0 ? branch->title : nullptr;
+            either->description = described == 0 ? branch->description : nullptr;
             described++;
         }
     }
@@ -116,7 +117,7 @@ static Shape
 shape_of_choice(View *view, const Choice *choice)
 {
     Shape either = {.closed = true};
-    Mentions mentions = {0};
+    Mentions mentions = {};
     List *branches = NIL;
     int objects = 0;
     ListCell *cell;
@@ -158,14 +159,14 @@ shape_of_choice(View *view, const Choice *choice)
 static const char *
 text_of(const SchemaNode *node, Keyword keyword)
 {
-    return node_has(node, keyword) ? jvalue_to_cstring(node_source(node, keyword)) : NULL;
+    return node_has(node, keyword) ? jvalue_to_cstring(node_source(node, keyword)) : nullptr;
 }
 
 /* The rule for keys that are no properties and match no pattern, or NULL. */
 static SchemaNode *
 rule_for_other_keys(const ObjectRules *rules)
 {
-    return rules->additional != NULL ? rules->additional : rules->unevaluated;
+    return rules->additional != nullptr ? rules->additional : rules->unevaluated;
 }
 
 /* What one node says by itself, apart from its fields. */
@@ -178,19 +179,19 @@ shape_of_part(View *view, SchemaNode *node)
                  .title = text_of(node, KW_TITLE),
                  .description = text_of(node, KW_DESCRIPTION)};
 
-    if (node_has(node, KW_CONST) || node->enumeration != NULL) {
+    if (node_has(node, KW_CONST) || node->enumeration != nullptr) {
         own.allowed = node_listed_values(node).values;
         own.allowed_count = node_listed_values(node).count;
         own.types = own.allowed_count > 0 ? own.types : 0;
     }
-    if (node->object != NULL) {
+    if (node->object != nullptr) {
         SchemaNode *others = rule_for_other_keys(node->object);
 
         own.closed = others == view->schema->nothing;
         view->has_key_patterns |= node->object->patterns != NIL;
-        view->may_be_map |= node->object->patterns != NIL || (others != NULL && !own.closed);
+        view->may_be_map |= node->object->patterns != NIL || (others != nullptr && !own.closed);
     }
-    if (node->array != NULL)
+    if (node->array != nullptr)
         view->prefix_count = Max(view->prefix_count, (uint32) list_length(node->array->prefix));
     return own;
 }
@@ -220,10 +221,10 @@ narrow(Shape *shape, Mentions *mentions, Shape other)
     shape->types &= other.types;
     shape->open_types |= other.open_types;
     shape->closed |= other.closed;
-    shape->pattern = shape->pattern != NULL ? shape->pattern : other.pattern;
-    shape->format = shape->format != NULL ? shape->format : other.format;
-    shape->title = shape->title != NULL ? shape->title : other.title;
-    shape->description = shape->description != NULL ? shape->description : other.description;
+    shape->pattern = shape->pattern != nullptr ? shape->pattern : other.pattern;
+    shape->format = shape->format != nullptr ? shape->format : other.format;
+    shape->title = shape->title != nullptr ? shape->title : other.title;
+    shape->description = shape->description != nullptr ? shape->description : other.description;
     if (shape->allowed_count == 0) {
         shape->allowed = other.allowed;
         shape->allowed_count = other.allowed_count;
@@ -254,7 +255,7 @@ find_open_choices(View *view)
             const SchemaNode *settled = ((Choice *) lfirst(cell))->settled;
 
             CHECK_FOR_INTERRUPTS();
-            if (settled == NULL || !list_member_ptr(view->parts, settled))
+            if (settled == nullptr || !list_member_ptr(view->parts, settled))
                 view->open = lappend(view->open, lfirst(cell));
         }
     }
@@ -264,7 +265,7 @@ static void
 merge_shape(View *view)
 {
     Shape *shape = &view->shape;
-    Mentions mentions = {0};
+    Mentions mentions = {};
     ListCell *cell;
 
     shape->types = TYPE_ANY;
@@ -272,7 +273,7 @@ merge_shape(View *view)
         SchemaNode *part = lfirst(cell);
 
         narrow(shape, &mentions, shape_of_part(view, part));
-        for (int i = 0; part->object != NULL && i < part->object->property_count; i++)
+        for (int i = 0; part->object != nullptr && i < part->object->property_count; i++)
             mention(&mentions, part->object->properties[i].name,
                     part->object->properties[i].required);
     }
@@ -285,11 +286,11 @@ merge_shape(View *view)
 View *
 view_of(Schema *schema, SchemaNode *node)
 {
-    if (node_ready(schema, node)->view != NULL)
+    if (node_ready(schema, node)->view != nullptr)
         return node->view;
     check_stack_depth();
     /* A bare reference adds nothing, not even a title, so all of them share the target's shape. */
-    if (node->forward != NULL && !node_has(node, KW_TITLE) && !node_has(node, KW_DESCRIPTION) &&
+    if (node->forward != nullptr && !node_has(node, KW_TITLE) && !node_has(node, KW_DESCRIPTION) &&
         !node_has(node, KW_FORMAT)) {
         node->view = view_of(schema, node->forward);
         return node->view;
@@ -318,7 +319,7 @@ view_of(Schema *schema, SchemaNode *node)
 List *
 add_settlement(Schema *schema, List *nodes, Choice *choice, int branch)
 {
-    if (choice->settled == NULL)
+    if (choice->settled == nullptr)
         choice->settled = node_applying(schema, NIL, NIL);
     return lappend(lappend(nodes, choice->settled), list_nth(choice->branches, branch));
 }
@@ -336,11 +337,11 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
 {
     const Property *property = object_property(rules, step.key);
     int before = list_length(nodes);
-    PatternBudget budget = {0}; /* validation reports its limit */
+    PatternBudget budget = {}; /* validation reports its limit */
     SchemaNode *others = step.to_entry ? rule_for_other_keys(rules) : rules->additional;
     ListCell *cell;
 
-    if (property != NULL && property->node != NULL)
+    if (property != nullptr && property->node != nullptr)
         nodes = lappend(nodes, property->node);
     foreach (cell, rules->patterns) {
         const PatternProperty *rule = lfirst(cell);
@@ -349,7 +350,8 @@ add_member_nodes(Schema *schema, List *nodes, const ObjectRules *rules, Step ste
             nodes = lappend(nodes, rule->node);
     }
     /* unevaluatedProperties: false says nothing of a key that another part may take. */
-    if (list_length(nodes) == before && others != NULL && !node_accepts_anything(schema, others) &&
+    if (list_length(nodes) == before && others != nullptr &&
+        !node_accepts_anything(schema, others) &&
         (others != schema->nothing || others == rules->additional))
         nodes = lappend(nodes, others);
     return nodes;
@@ -370,10 +372,10 @@ find_child_node(const View *view, Step step)
     foreach (cell, view->parts) {
         const SchemaNode *part = lfirst(cell);
 
-        if (is_member && part->object != NULL)
+        if (is_member && part->object != nullptr)
             all = add_member_nodes(schema, all, part->object, step);
-        else if (!is_member && part->array != NULL &&
-                 array_item_node(part->array, step.index) != NULL)
+        else if (!is_member && part->array != nullptr &&
+                 array_item_node(part->array, step.index) != nullptr)
             all = lappend(all, array_item_node(part->array, step.index));
     }
 
@@ -393,8 +395,8 @@ find_child_node(const View *view, Step step)
             SchemaNode *child = child_node(branch, step);
 
             CHECK_FOR_INTERRUPTS();
-            some_silent |= child == NULL;
-            if (child != NULL && child != schema->nothing)
+            some_silent |= child == nullptr;
+            if (child != nullptr && child != schema->nothing)
                 any = lappend(any, child);
         }
         if (any != NIL && !(some_silent && settled_by_parts))
@@ -403,7 +405,7 @@ find_child_node(const View *view, Step step)
             list_free(any);
     }
     if (all == NIL)
-        return NULL;
+        return nullptr;
     if (list_member_ptr(all, schema->nothing)) {
         list_free(all);
         return schema->nothing;
@@ -430,7 +432,7 @@ child_view(View *view, Step step)
 {
     SchemaNode *node = child_node(view, step);
 
-    return view_of(view->schema, node != NULL ? node : view->schema->anything);
+    return view_of(view->schema, node != nullptr ? node : view->schema->anything);
 }
 
 uint32
@@ -456,7 +458,7 @@ shape_of_field(const Shape *shape, int field)
 {
     View *view = view_behind(shape);
 
-    if (view->field_views[field] == NULL)
+    if (view->field_views[field] == nullptr)
         view->field_views[field] = child_view(view, (Step){.key = shape->fields[field].name});
     return &view->field_views[field]->shape;
 }
@@ -467,12 +469,12 @@ shape_of_map_entry(const Shape *shape, JValue key)
     View *view = view_behind(shape);
 
     if (!view->may_be_map || shape_find_field(shape, key) >= 0)
-        return NULL;
-    if (view->entry_view == NULL || view->has_key_patterns) {
+        return nullptr;
+    if (view->entry_view == nullptr || view->has_key_patterns) {
         SchemaNode *node = child_node(view, (Step){.key = key, .to_entry = true});
 
-        if (node == NULL || node == view->schema->nothing)
-            return NULL;
+        if (node == nullptr || node == view->schema->nothing)
+            return nullptr;
         view->entry_view = view_of(view->schema, node);
     }
     return &view->entry_view->shape;
@@ -492,14 +494,14 @@ add_entry_nodes(List *nodes, View *view, uint64 step)
     foreach (cell, view->parts) {
         const ObjectRules *rules = ((SchemaNode *) lfirst(cell))->object;
 
-        if (rules == NULL)
+        if (rules == nullptr)
             continue;
         foreach (inner, rules->patterns)
             nodes = list_append_unique_ptr(nodes, ((PatternProperty *) lfirst(inner))->node);
 
         SchemaNode *others = rule_for_other_keys(rules);
 
-        if (others != NULL && others != view->schema->nothing &&
+        if (others != nullptr && others != view->schema->nothing &&
             !node_accepts_anything(view->schema, others))
             nodes = list_append_unique_ptr(nodes, others);
     }
@@ -515,7 +517,8 @@ shape_of_any_entry(const Shape *shape)
     View *view = view_behind(shape);
     List *nodes = add_entry_nodes(NIL, view, ++view->schema->step_count);
 
-    return nodes != NIL ? &view_of(view->schema, node_for_any(view->schema, nodes))->shape : NULL;
+    return nodes != NIL ? &view_of(view->schema, node_for_any(view->schema, nodes))->shape
+                        : nullptr;
 }
 
 const Shape *
@@ -524,7 +527,7 @@ shape_of_item(const Shape *shape, uint32 index)
     View *view = view_behind(shape);
 
     index = Min(index, view->prefix_count);
-    if (view->item_views[index] == NULL)
+    if (view->item_views[index] == nullptr)
         view->item_views[index] = child_view(view, (Step){.key = JVALUE_ABSENT, .index = index});
     return &view->item_views[index]->shape;
 }
@@ -541,5 +544,5 @@ shape_accepts(const Shape *shape, JValue value)
     bool accepted = node_accepts(view->schema, view->node, value);
 
     run_end(view->schema);
-    return accepted && view->schema->run.patterns.limit == NULL;
+    return accepted && view->schema->run.patterns.limit == nullptr;
 }

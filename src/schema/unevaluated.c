@@ -28,7 +28,7 @@ add_applied(Schema *schema, List *applied, SchemaNode *node, JValue value)
         if (!choice_is_union(choice)) {
             int branch = choice_decide(schema, choice, value);
 
-            if (choice->condition != NULL && branch == 0)
+            if (choice->condition != nullptr && branch == 0)
                 applied = add_applied(schema, applied, choice->condition, value);
             applied = add_applied(schema, applied, list_nth(choice->branches, branch), value);
             continue;
@@ -47,7 +47,7 @@ evaluates_key(Schema *schema, const ObjectRules *rules, JValue key)
     const Property *property = object_property(rules, key);
     ListCell *cell;
 
-    if (rules->additional != NULL || (property != NULL && property->node != NULL))
+    if (rules->additional != nullptr || (property != nullptr && property->node != nullptr))
         return true;
     foreach (cell, rules->patterns)
         if (run_pattern(schema, ((PatternProperty *) lfirst(cell))->pattern, key))
@@ -58,8 +58,8 @@ evaluates_key(Schema *schema, const ObjectRules *rules, JValue key)
 static bool
 evaluates_item(Schema *schema, const ArrayRules *rules, uint32 index, JValue item)
 {
-    return array_item_node(rules, index) != NULL ||
-           (rules->contains != NULL && rules->contains_evaluates &&
+    return array_item_node(rules, index) != nullptr ||
+           (rules->contains != nullptr && rules->contains_evaluates &&
             node_accepts(schema, rules->contains, item));
 }
 
@@ -69,12 +69,12 @@ mark_evaluated(Schema *schema, const SchemaNode *node, JValue container, bool *e
     JCursor cursor = jcursor_open(container);
     JValue key, child;
 
-    if (container.type == J_OBJECT && node->object != NULL) {
+    if (container.type == J_OBJECT && node->object != nullptr) {
         for (uint32 i = 0; jcursor_next_member(&cursor, &key, &child); i++) {
             CHECK_FOR_INTERRUPTS();
             evaluated[i] = evaluated[i] || evaluates_key(schema, node->object, key);
         }
-    } else if (container.type == J_ARRAY && node->array != NULL) {
+    } else if (container.type == J_ARRAY && node->array != nullptr) {
         for (uint32 i = 0; jcursor_next_item(&cursor, &child); i++) {
             CHECK_FOR_INTERRUPTS();
             evaluated[i] = evaluated[i] || evaluates_item(schema, node->array, i, child);
@@ -92,7 +92,7 @@ find_evaluated(Schema *schema, SchemaNode *node, JValue container)
     foreach (cell, applied) {
         const SchemaNode *part = lfirst(cell);
 
-        if (part != node && node_for_unevaluated(part, container) != NULL) {
+        if (part != node && node_for_unevaluated(part, container) != nullptr) {
             memset(evaluated, true, jvalue_count(container));
             break;
         }

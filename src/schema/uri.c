@@ -11,7 +11,7 @@ cut_after(JValue *text, char delimiter)
     const char *end = text->data + text->length;
     const char *found = memchr(text->data, delimiter, text->length);
 
-    if (found == NULL)
+    if (found == nullptr)
         return JVALUE_ABSENT;
     text->length = found - text->data;
     return jvalue_string(found + 1, end - found - 1);
@@ -38,7 +38,7 @@ uri_split(JValue reference)
     if (end - at >= 2 && at[0] == '/' && at[1] == '/') {
         at += 2;
         stop = memchr(at, '/', end - at);
-        parts.authority = jvalue_string(at, (stop != NULL ? stop : end) - at);
+        parts.authority = jvalue_string(at, (stop != nullptr ? stop : end) - at);
         at += parts.authority.length;
     }
     parts.path = jvalue_string(at, end - at);

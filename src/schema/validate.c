@@ -16,11 +16,11 @@
 /* A key is named by `required` alone, which does not make it evaluated. */
 #define NAMES_UNEVALUATED (PASSED << 3)
 /* A bit for each key, set when it is named. The last stands for all the later keys together. */
-#define FIRST_KEY_BIT 4
+constexpr int FIRST_KEY_BIT = 4;
 #define ALL_KEYS_NAMED (ALL_BITS << FIRST_KEY_BIT)
 
-#define KNOWN_STRINGS 4096
-#define KNOWN_STRING_BYTES 32
+constexpr int KNOWN_STRINGS = 4096;
+constexpr int KNOWN_STRING_BYTES = 32;
 
 typedef struct KnownString {
     uint64 schema_serial; /* not an address, which a later schema may get */
@@ -80,7 +80,7 @@ evaluate_other_member(Schema *schema, const ObjectRules *rules, Property *proper
     ListCell *cell;
 
     CHECK_FOR_INTERRUPTS();
-    if (rules->key_rule != NULL && evaluate(schema, rules->key_rule, key) == FAILED)
+    if (rules->key_rule != nullptr && evaluate(schema, rules->key_rule, key) == FAILED)
         return FAILED;
     foreach (cell, rules->patterns) {
         const PatternProperty *rule = lfirst(cell);
@@ -93,12 +93,12 @@ evaluate_other_member(Schema *schema, const ObjectRules *rules, Property *proper
     }
     if (matched)
         return outcome | ALL_KEYS_NAMED;
-    if (property != NULL && property->node != NULL) {
-        property->plain = schema->run.patterns.limit == NULL;
+    if (property != nullptr && property->node != nullptr) {
+        property->plain = schema->run.patterns.limit == nullptr;
         return PASSED | ALL_KEYS_NAMED;
     }
-    if (rules->additional == NULL || node_accepts_anything(schema, rules->additional))
-        return property != NULL ? PASSED | ALL_KEYS_NAMED | NAMES_UNEVALUATED : PASSED;
+    if (rules->additional == nullptr || node_accepts_anything(schema, rules->additional))
+        return property != nullptr ? PASSED | ALL_KEYS_NAMED | NAMES_UNEVALUATED : PASSED;
     return child_passes(schema, rules->additional, value, &outcome) ? outcome | ALL_KEYS_NAMED
                                                                     : FAILED;
 }
@@ -133,7 +133,7 @@ next_property(const ObjectRules *rules, Property *expected, JValue key)
 
     int index = name_table_probe_ends(&rules->by_name, key, ends)->index;
 
-    return index < 0 ? NULL : &rules->properties[index];
+    return index < 0 ? nullptr : &rules->properties[index];
 }
 
 static Outcome
@@ -154,17 +154,17 @@ evaluate_object(Schema *schema, SchemaNode *node, JValue object)
         Property *property = next_property(rules, expected, key);
         Outcome other = PASSED;
 
-        if (likely(property != NULL)) {
+        if (likely(property != nullptr)) {
             expected = property + 1;
             missing -= property->required;
-            if (likely(property->node != NULL) &&
+            if (likely(property->node != nullptr) &&
                 !child_passes(schema, property->node, value, &outcome))
                 return FAILED;
             if (likely(property->plain))
                 continue;
         }
-        if (property != NULL || rules->additional != NULL || rules->patterns != NIL ||
-            rules->key_rule != NULL)
+        if (property != nullptr || rules->additional != nullptr || rules->patterns != NIL ||
+            rules->key_rule != nullptr)
             other = evaluate_other_member(schema, rules, property, key, value);
         if (other == FAILED)
             return FAILED;
@@ -207,12 +207,12 @@ evaluate_array(Schema *schema, SchemaNode *node, JValue array)
     for (int i = 0; i < list_length(rules->prefix) && jcursor_next_item(&cursor, &item); i++)
         if (!child_passes(schema, list_nth(rules->prefix, i), item, &outcome))
             return FAILED;
-    while (rest != NULL && jcursor_next_item(&cursor, &item)) {
+    while (rest != nullptr && jcursor_next_item(&cursor, &item)) {
         CHECK_FOR_INTERRUPTS();
         if (!child_passes(schema, rest, item, &outcome))
             return FAILED;
     }
-    if (rules->contains != NULL) {
+    if (rules->contains != nullptr) {
         uint32 found = count_contained(schema, rules, array);
 
         if (found < rules->min_contains || found > rules->max_contains)
@@ -294,9 +294,9 @@ evaluate_own_keywords(Schema *schema, SchemaNode *node, JValue value)
     if (!(node->unruled & type_bit_of(value)) || node->whole_numbers_only) {
         if (value_failures(schema, node, value) != 0)
             return FAILED;
-        if (value.type == J_OBJECT && node->object != NULL)
+        if (value.type == J_OBJECT && node->object != nullptr)
             return evaluate_object(schema, node, value);
-        if (value.type == J_ARRAY && node->array != NULL)
+        if (value.type == J_ARRAY && node->array != nullptr)
             return evaluate_array(schema, node, value);
     }
     return PASSED;
@@ -318,9 +318,10 @@ evaluate_all_keywords(Schema *schema, SchemaNode *node, JValue value)
     foreach (cell, node->choices)
         if (!combine(&outcome, evaluate_choice(schema, lfirst(cell), value)))
             return FAILED;
-    if (node->negated != NULL && evaluate(schema, node->negated, value) != FAILED)
+    if (node->negated != nullptr && evaluate(schema, node->negated, value) != FAILED)
         return FAILED;
-    if (unevaluated != NULL && (outcome & (ALL_KEYS_NAMED | NAMES_UNEVALUATED)) != ALL_KEYS_NAMED &&
+    if (unevaluated != nullptr &&
+        (outcome & (ALL_KEYS_NAMED | NAMES_UNEVALUATED)) != ALL_KEYS_NAMED &&
         !combine(&outcome, evaluate_unevaluated(schema, node, unevaluated, value)))
         return FAILED;
     return outcome;
@@ -364,8 +365,8 @@ evaluate_variant(Schema *schema, SchemaNode *node, JValue object)
     SchemaNode *variant = node_variant_for(schema, node, object);
 
     check_stack_depth();
-    return variant != NULL ? evaluate(schema, variant, object)
-                           : evaluate_overlapping(schema, node, object);
+    return variant != nullptr ? evaluate(schema, variant, object)
+                              : evaluate_overlapping(schema, node, object);
 }
 
 /* A string that several subschemas judge is mostly one of a few words, so verdicts are kept. */
@@ -385,8 +386,8 @@ evaluate_word(Schema *schema, SchemaNode *node, JValue string)
 
     bool passed = evaluate_overlapping(schema, node, string) != FAILED;
 
-    if (schema->run.patterns.limit == NULL) {
-        *known = (KnownString){schema->serial, node->serial, string.length, passed, ends, {0}};
+    if (schema->run.patterns.limit == nullptr) {
+        *known = (KnownString){schema->serial, node->serial, string.length, passed, ends, {}};
         memcpy(known->text, string.data, string.length);
     }
     return passed;
@@ -395,13 +396,12 @@ evaluate_word(Schema *schema, SchemaNode *node, JValue string)
 static bool
 is_bare_union(const SchemaNode *node, uint32 types)
 {
-    return (node->unruled & types) == types && node->negated == NULL && node->all_of == NIL &&
+    return (node->unruled & types) == types && node->negated == nullptr && node->all_of == NIL &&
            list_length(node->choices) == 1 && choice_is_union(linitial(node->choices));
 }
 
 static Outcome
-evaluate_wrong_type(Schema *schema pg_attribute_unused(), SchemaNode *node pg_attribute_unused(),
-                    JValue value pg_attribute_unused())
+evaluate_wrong_type(Schema *, SchemaNode *, JValue)
 {
     return FAILED;
 }
@@ -413,7 +413,7 @@ evaluate_wrong_type(Schema *schema pg_attribute_unused(), SchemaNode *node pg_at
     }
 
 #define NUMBER_EVALUATOR(name, keywords)                                                           \
-    static Outcome name(Schema *schema pg_attribute_unused(), SchemaNode *node, JValue value)      \
+    static Outcome name([[maybe_unused]] Schema *schema, SchemaNode *node, JValue value)           \
     {                                                                                              \
         return number_failures(node, value, keywords) == 0;                                        \
     }
@@ -455,12 +455,12 @@ choose_evaluator(const SchemaNode *node, JType type)
         return evaluate_wrong_type;
     if (type == J_STRING && node->applies_others)
         return evaluate_word;
-    if (type == J_OBJECT && node->variants != NULL)
+    if (type == J_OBJECT && node->variants != nullptr)
         return evaluate_variant;
     if (is_bare_union(node, type_bits_of(type)))
         return evaluate_bare_union;
     if (node->applies_others || (keywords & KEYWORD_BIT(KW_CONTAINS)) ||
-        (type == J_OBJECT && node->object != NULL && node->object->patterns != NIL &&
+        (type == J_OBJECT && node->object != nullptr && node->object->patterns != NIL &&
          list_length(node->object->patterns) + node->object->property_count > 1))
         return evaluate_overlapping;
     if ((node->unruled & type_bits_of(type)) == type_bits_of(type))
@@ -477,17 +477,17 @@ delegate_for(Schema *schema, const SchemaNode *node, JType type)
 {
     uint32 types = type_bits_of(type);
 
-    if ((node->unruled & types) == types && node->negated == NULL && node->choices == NIL &&
+    if ((node->unruled & types) == types && node->negated == nullptr && node->choices == NIL &&
         list_length(node->all_of) <= 1)
         return node->all_of != NIL ? linitial(node->all_of) : schema->anything;
     if (!is_bare_union(node, types))
-        return NULL;
+        return nullptr;
 
     Choice *choice = linitial(node->choices);
     const List *branches = dispatch_of(schema, choice)->of_type[type];
 
     if (list_length(branches) > 1)
-        return NULL;
+        return nullptr;
     return branches != NIL ? list_nth(choice->branches, linitial_int(branches)) : schema->nothing;
 }
 
@@ -499,7 +499,7 @@ evaluate_first(Schema *schema, SchemaNode *node, JValue value)
     while (decider != schema->anything) {
         SchemaNode *next = delegate_for(schema, decider, value.type);
 
-        if (next == NULL)
+        if (next == nullptr)
             break;
         CHECK_FOR_INTERRUPTS();
         decider = node_ready(schema, next);
@@ -528,13 +528,13 @@ schema_validate(Schema *schema, JValue payload)
     const char *limit = payload_limit(payload);
     Outcome outcome = FAILED;
 
-    if (limit == NULL) {
+    if (limit == nullptr) {
         run_begin(schema, payload);
         outcome = evaluate(schema, schema->root, payload);
         run_end(schema);
         limit = schema->run.patterns.limit;
     }
-    if (unlikely(limit != NULL)) {
+    if (unlikely(limit != nullptr)) {
         schema->limit_reached = limit;
         return PAST_LIMIT;
     }

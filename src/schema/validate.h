@@ -4,11 +4,11 @@
 #include "schema/node.h"
 
 /* How often a payload's bytes may go to subschemas that overlap before that looks runaway. */
-#define PASSES_BEFORE_MEMO 32
-#define COST_OF_A_VISIT 16
+constexpr int PASSES_BEFORE_MEMO = 32;
+constexpr int COST_OF_A_VISIT = 16;
 
 /* jsonb spends a header and an entry on every level. */
-#define MIN_BYTES_PER_LEVEL 8
+constexpr int MIN_BYTES_PER_LEVEL = 8;
 
 /* run.c */
 extern Outcome evaluate_once(Schema *schema, SchemaNode *node, JValue value, Evaluator evaluate);
@@ -23,13 +23,13 @@ static inline const char *
 payload_limit(JValue payload)
 {
     return payload.length > MAX_PAYLOAD_DEPTH * MIN_BYTES_PER_LEVEL ? large_payload_limit(payload)
-                                                                    : NULL;
+                                                                    : nullptr;
 }
 
 static inline void
 run_end(Schema *schema)
 {
-    if (unlikely(schema->run.memo_context != NULL))
+    if (unlikely(schema->run.memo_context != nullptr))
         run_forget(&schema->run);
 }
 
@@ -40,7 +40,7 @@ run_begin(Schema *schema, JValue value)
     /* An error may have cut the last run short. */
     run_end(schema);
     schema->run.allowance = ((int64) value.length + 256) * PASSES_BEFORE_MEMO;
-    schema->run.patterns = (PatternBudget){0};
+    schema->run.patterns = (PatternBudget) {};
 }
 
 static inline bool
@@ -63,7 +63,7 @@ extern bool *find_evaluated(Schema *schema, SchemaNode *node, JValue container);
 static inline SchemaNode *
 node_for_unevaluated(const SchemaNode *node, JValue value)
 {
-    if (value.type == J_OBJECT && node->object != NULL)
+    if (value.type == J_OBJECT && node->object != nullptr)
         return node->object->unevaluated;
-    return value.type == J_ARRAY && node->array != NULL ? node->array->unevaluated : NULL;
+    return value.type == J_ARRAY && node->array != nullptr ? node->array->unevaluated : nullptr;
 }

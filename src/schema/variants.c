@@ -8,7 +8,7 @@
 #include "schema/validate.h"
 
 /* What a node weighs beside a key or a choice. */
-#define SIZE_OF_A_VARIANT 50
+constexpr int SIZE_OF_A_VARIANT = 50;
 
 #define ANNOTATIONS KEYWORD_RANGE(KW_SCHEMA, KW_DESCRIPTION)
 #define LISTING_KEYWORDS KEYWORD_RANGE(KW_ENUM, KW_CONST)
@@ -25,7 +25,7 @@ typedef struct Variants {
 static SchemaNode *
 past_references(Schema *schema, SchemaNode *node)
 {
-    while (node_ready(schema, node)->forward != NULL)
+    while (node_ready(schema, node)->forward != nullptr)
         node = node->forward;
     return node;
 }
@@ -42,21 +42,21 @@ static const SchemaNode *
 find_lister(Schema *schema, const Choice *choice, JValue *key)
 {
     if (choice->keyword != KW_IF)
-        return NULL;
+        return nullptr;
     CHECK_FOR_INTERRUPTS();
 
     const SchemaNode *condition = past_references(schema, choice->condition);
 
     if (!has_only(condition, KEYWORD_BIT(KW_PROPERTIES) | KEYWORD_BIT(KW_REQUIRED)) ||
-        condition->object == NULL || condition->object->property_count != 1 ||
-        condition->object->properties[0].node == NULL)
-        return NULL;
+        condition->object == nullptr || condition->object->property_count != 1 ||
+        condition->object->properties[0].node == nullptr)
+        return nullptr;
 
     const SchemaNode *lister = past_references(schema, condition->object->properties[0].node);
 
     *key = condition->object->properties[0].name;
     return has_only(lister, LISTING_KEYWORDS) && (lister->keywords & LISTING_KEYWORDS) ? lister
-                                                                                       : NULL;
+                                                                                       : nullptr;
 }
 
 static const SchemaNode *
@@ -65,7 +65,7 @@ lister_for_key(Schema *schema, const Choice *choice, JValue wanted)
     JValue key;
     const SchemaNode *lister = find_lister(schema, choice, &key);
 
-    return lister != NULL && jkey_compare(key, wanted) == 0 ? lister : NULL;
+    return lister != nullptr && jkey_compare(key, wanted) == 0 ? lister : nullptr;
 }
 
 static Variants *
@@ -78,12 +78,12 @@ variants_create(Schema *schema, const List *choices, JValue key)
     foreach (cell, choices) {
         const SchemaNode *lister = lister_for_key(schema, lfirst(cell), key);
 
-        capacity += lister != NULL ? node_listed_values(lister).count : 0;
+        capacity += lister != nullptr ? node_listed_values(lister).count : 0;
     }
 
     /* Many conditions may refer to one long enum. */
     if (!has_room_for_shortcuts(schema, capacity))
-        return NULL;
+        return nullptr;
 
     Variants *variants =
         palloc0(offsetof(Variants, nodes) + (FIRST_LISTED + capacity) * sizeof(SchemaNode *));
@@ -92,7 +92,7 @@ variants_create(Schema *schema, const List *choices, JValue key)
     variants->listed = name_table_create((int) capacity);
     foreach (cell, choices) {
         const SchemaNode *lister = lister_for_key(schema, lfirst(cell), key);
-        ValueSet listed = lister != NULL ? node_listed_values(lister) : (ValueSet){0};
+        ValueSet listed = lister != nullptr ? node_listed_values(lister) : (ValueSet){};
 
         for (int i = 0; i < listed.count; i++)
             if (listed.values[i].type == J_STRING)
@@ -112,7 +112,7 @@ node_find_variants(Schema *schema, SchemaNode *node)
     if (node_has(node, KW_UNEVALUATED_PROPERTIES))
         return;
     foreach (cell, node->choices) {
-        if (find_lister(schema, lfirst(cell), &key) != NULL) {
+        if (find_lister(schema, lfirst(cell), &key) != nullptr) {
             MemoryContext caller = MemoryContextSwitchTo(schema->context);
 
             node->variants = variants_create(schema, node->choices, key);
@@ -133,7 +133,7 @@ variant_create(Schema *schema, const SchemaNode *node, JValue object)
     foreach (cell, node->choices) {
         Choice *choice = lfirst(cell);
 
-        if (lister_for_key(schema, choice, node->variants->key) == NULL) {
+        if (lister_for_key(schema, choice, node->variants->key) == nullptr) {
             undecided = lappend(undecided, choice);
             continue;
         }
@@ -157,7 +157,7 @@ node_variant_for(Schema *schema, SchemaNode *node, JValue object)
     SchemaNode **variant = &variants->nodes[listed >= 0 ? listed : (int) tag.type];
 
     /* Numbers and containers are not told apart here. */
-    if (unlikely(*variant == NULL) && tag.type != J_NUMBER && !jvalue_is_container(tag) &&
+    if (unlikely(*variant == nullptr) && tag.type != J_NUMBER && !jvalue_is_container(tag) &&
         has_room_for_shortcuts(schema, SIZE_OF_A_VARIANT))
         *variant = variant_create(schema, node, object);
     return *variant;

@@ -12,8 +12,8 @@
 #include "store/appender.h"
 #include "store/extension.h"
 
-#define ROWS_PER_WRITE 64
-#define MAX_COLUMNS 40
+constexpr int ROWS_PER_WRITE = 64;
+constexpr int MAX_COLUMNS = 40;
 
 struct Appender {
     Relation table;
@@ -37,9 +37,9 @@ appender_open(const char *table, const char *const *columns)
     appender->executor = executor;
     appender->table = table_open(own_relation(table), RowExclusiveLock);
     appender->target = makeNode(ResultRelInfo);
-    InitResultRelInfo(appender->target, appender->table, 0, NULL, 0);
+    InitResultRelInfo(appender->target, appender->table, 0, nullptr, 0);
     ExecOpenIndices(appender->target, false);
-    for (; *columns != NULL; columns++) {
+    for (; *columns != nullptr; columns++) {
         int number = attnameAttNum(appender->table, *columns, false);
 
         if (number == InvalidAttrNumber || appender->column_count == MAX_COLUMNS)
@@ -63,7 +63,7 @@ write_rows(Appender *appender)
     if (needs_snapshot)
         PushActiveSnapshot(GetTransactionSnapshot());
     table_multi_insert(appender->table, appender->rows, appender->row_count,
-                       GetCurrentCommandId(true), 0, NULL);
+                       GetCurrentCommandId(true), 0, nullptr);
     for (int i = 0; i < appender->row_count; i++) {
         if (appender->target->ri_NumIndices > 0)
             insert_index_tuples(appender->target, appender->rows[i], appender->executor);
@@ -81,7 +81,7 @@ appender_add(Appender *appender, const SqlArg *values)
 {
     TupleTableSlot **row = &appender->rows[appender->row_count++];
 
-    if (*row == NULL) {
+    if (*row == nullptr) {
         MemoryContext previous = MemoryContextSwitchTo(appender->executor->es_query_cxt);
 
         *row = table_slot_create(appender->table, &appender->executor->es_tupleTable);

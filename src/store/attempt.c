@@ -34,7 +34,7 @@ attempt_work(void (*work)(void *), void *arg, Failure *failure)
     ResourceOwner owner = CurrentResourceOwner;
     volatile bool succeeded = true;
 
-    BeginInternalSubTransaction(NULL);
+    BeginInternalSubTransaction(nullptr);
     MemoryContextSwitchTo(context);
     PG_TRY();
     {
@@ -45,12 +45,12 @@ attempt_work(void (*work)(void *), void *arg, Failure *failure)
     {
         MemoryContextSwitchTo(context);
 
-        ErrorData *grave = concerns_everything(geterrcode()) ? CopyErrorData() : NULL;
+        ErrorData *grave = concerns_everything(geterrcode()) ? CopyErrorData() : nullptr;
 
         succeeded = false;
         *failure = failure_catch(context);
         RollbackAndReleaseCurrentSubTransaction();
-        if (grave != NULL)
+        if (grave != nullptr)
             ReThrowError(grave);
     }
     PG_END_TRY();
@@ -65,7 +65,7 @@ attempt(void (*work)(void *), void *arg)
     Failure failure;
 
     if (attempt_work(work, arg, &failure))
-        return NULL;
+        return nullptr;
     failure_raise_if_passing(&failure);
     return failure_explain(failure);
 }
@@ -91,9 +91,9 @@ failure_describe(const Failure *failure)
 {
     const char *code = unpack_sql_state(failure->sqlstate);
 
-    if (failure->constraint != NULL)
+    if (failure->constraint != nullptr)
         return psprintf("SQLSTATE %s, constraint \"%s\"", code, failure->constraint);
-    if (failure->column != NULL)
+    if (failure->column != nullptr)
         return psprintf("SQLSTATE %s, column \"%s\"", code, failure->column);
     return psprintf("SQLSTATE %s", code);
 }
@@ -101,7 +101,7 @@ failure_describe(const Failure *failure)
 char *
 failure_explain(Failure failure)
 {
-    bool has_format = failure.format != NULL && strcmp(failure.format, "%s") != 0;
+    bool has_format = failure.format != nullptr && strcmp(failure.format, "%s") != 0;
 
     return psprintf("SQLSTATE %s (%s)", unpack_sql_state(failure.sqlstate),
                     has_format ? failure.format : "raised by a function");

@@ -41,14 +41,13 @@ typedef struct Check {
 static uint64 catalog_epoch;
 
 static void
-note_relation_change(Datum arg pg_attribute_unused(), Oid relation pg_attribute_unused())
+note_relation_change(Datum, Oid)
 {
     catalog_epoch++;
 }
 
 static void
-note_function_change(Datum arg pg_attribute_unused(), int cache pg_attribute_unused(),
-                     uint32 hash pg_attribute_unused())
+note_function_change(Datum, int, uint32)
 {
     catalog_epoch++;
 }
@@ -68,8 +67,8 @@ unbind_function(void *arg)
 {
     BoundFunction *bound = arg;
 
-    if (bound->check != NULL)
-        bound->check->bound = NULL;
+    if (bound->check != nullptr)
+        bound->check->bound = nullptr;
 }
 
 static void
@@ -77,8 +76,8 @@ forget_check(void *arg)
 {
     Check *check = arg;
 
-    if (check->bound != NULL)
-        check->bound->check = NULL;
+    if (check->bound != nullptr)
+        check->bound->check = nullptr;
 }
 
 List *
@@ -102,7 +101,8 @@ checks_compile(JValue checks)
             check->function = jvalue_text(item, "function");
             check->run_as = jvalue_text(item, "run_as");
             check->search_path = jvalue_text(item, "search_path");
-            if (check->function == NULL || check->run_as == NULL || check->search_path == NULL)
+            if (check->function == nullptr || check->run_as == nullptr ||
+                check->search_path == nullptr)
                 ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                         errmsg("a business check has neither a predicate nor a function"),
                         errhint("Add it again with heal_add_check()."));
@@ -188,15 +188,15 @@ bind_function(const Check *check)
 static BoundFunction *
 take_function(Check *check)
 {
-    if (check->bound != NULL && check->bound->catalog_epoch != catalog_epoch)
+    if (check->bound != nullptr && check->bound->catalog_epoch != catalog_epoch)
         MemoryContextDelete(check->bound->context);
-    if (check->bound == NULL)
+    if (check->bound == nullptr)
         return bind_function(check);
 
     BoundFunction *bound = check->bound;
 
-    check->bound = NULL;
-    bound->check = NULL;
+    check->bound = nullptr;
+    bound->check = nullptr;
     MemoryContextSetParent(bound->context, CurrentMemoryContext);
     return bound;
 }
@@ -204,7 +204,7 @@ take_function(Check *check)
 static void
 put_function_back(Check *check, BoundFunction *bound)
 {
-    if (check->bound != NULL)
+    if (check->bound != nullptr)
         MemoryContextDelete(check->bound->context);
     check->bound = bound;
     bound->check = check;
@@ -219,7 +219,7 @@ function_passes(Check *check, const Jsonb *payload)
     RoleSwitch previous = role_enter(bound->role);
 
     role_set("search_path", check->search_path);
-    InitFunctionCallInfoData(*call, &bound->info, 1, InvalidOid, NULL, NULL);
+    InitFunctionCallInfoData(*call, &bound->info, 1, InvalidOid, nullptr, nullptr);
     call->args[0] = (NullableDatum){PointerGetDatum(payload), false};
 
     Datum result = FunctionCallInvoke(call);
@@ -234,7 +234,7 @@ predicate_passes(const Check *check, const Jsonb *payload)
 {
     LOCAL_FCINFO(call, 4);
 
-    InitFunctionCallInfoData(*call, NULL, 4, InvalidOid, NULL, NULL);
+    InitFunctionCallInfoData(*call, nullptr, 4, InvalidOid, nullptr, nullptr);
     call->args[0] = (NullableDatum){PointerGetDatum(payload), false};
     call->args[1] = (NullableDatum){check->predicate, false};
     call->args[2] = (NullableDatum){check->no_variables, false};
@@ -263,7 +263,7 @@ checks_first_failure(void *checks, const Jsonb *payload)
         if (!passes(check, payload))
             return check->name;
     }
-    return NULL;
+    return nullptr;
 }
 
 List *

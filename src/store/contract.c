@@ -56,14 +56,14 @@ contract_assemble(const Jsonb *description, JValue document, JValue bundle)
     contract->parse_options.replace_nul = is_true(policy, "replace_nul");
     contract->parse_options.nan_as_null = is_true(policy, "nan_as_null");
     knowledge->schema = schema_open(contract->document, contract->schema_id,
-                                    bundle.type == J_OBJECT ? jvalue_to_jsonb(bundle) : NULL,
+                                    bundle.type == J_OBJECT ? jvalue_to_jsonb(bundle) : nullptr,
                                     is_true(root, "assert_formats"));
     knowledge->coerce = is_true(policy, "coerce");
-    knowledge->risk = risk == NULL || strcmp(risk, "high") == 0 ? RISK_HIGH
-                      : strcmp(risk, "low") == 0                ? RISK_LOW
-                                                                : RISK_MEDIUM;
+    knowledge->risk = risk == nullptr || strcmp(risk, "high") == 0 ? RISK_HIGH
+                      : strcmp(risk, "low") == 0                   ? RISK_LOW
+                                                                   : RISK_MEDIUM;
     contract->setup.check_arg = checks_compile(jvalue_get(root, "checks"));
-    contract->setup.check = contract->setup.check_arg != NIL ? checks_first_failure : NULL;
+    contract->setup.check = contract->setup.check_arg != NIL ? checks_first_failure : nullptr;
     MemoryContextSwitchTo(previous);
     return contract;
 }
@@ -112,12 +112,12 @@ contract_errors(const Contract *contract, const Jsonb *payload)
 static List *
 mapping_rules(JValue mapping)
 {
-    const char *problem = NULL;
+    const char *problem = nullptr;
     List *rules = rules_from_json(jvalue_get(mapping, "rules"), &problem);
     JValue id = jvalue_get(mapping, "mapping_id");
     ListCell *cell;
 
-    if (problem != NULL)
+    if (problem != nullptr)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("a mapping has a malformed rule"), errdetail_internal("%s", problem),
                 errhint("Rules are objects with \"from\", \"to\" and \"convert\"."));
@@ -142,7 +142,7 @@ read_mappings(JValue mappings, HealerSetup *setup)
         JValue mapping = jvalue_item(mappings, i);
         const char *status = jvalue_text(mapping, "status");
 
-        if (status == NULL)
+        if (status == nullptr)
             continue;
         if (strcmp(status, "active") == 0)
             active = list_concat(active, mapping_rules(mapping));
@@ -161,7 +161,7 @@ read_mappings(JValue mappings, HealerSetup *setup)
 Healer *
 contract_healer(Contract *contract)
 {
-    if (contract->healer != NULL)
+    if (contract->healer != nullptr)
         return contract->healer;
 
     MemoryContext previous = MemoryContextSwitchTo(contract->context);

@@ -119,7 +119,7 @@ visit_arrival(SqlRows row, void *arg)
     if (!sql_is_null(row, 0, 1))
         arrival.raw_text = DatumGetTextP(sql_datum(row, 0, 1));
     /* An erased original has neither. */
-    return (arrival.payload == NULL && arrival.raw_text == NULL) ||
+    return (arrival.payload == nullptr && arrival.raw_text == nullptr) ||
            visit->visit(arrival, visit->arg);
 }
 

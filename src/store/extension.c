@@ -34,14 +34,14 @@ static char *
 installed_version(Oid *owner)
 {
     Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
-    char *version = NULL;
+    char *version = nullptr;
     ScanKeyData key;
     bool is_null;
 
     ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
                 CStringGetDatum("selfheal"));
 
-    SysScanDesc scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+    SysScanDesc scan = systable_beginscan(catalog, ExtensionNameIndexId, true, nullptr, 1, &key);
     HeapTuple tuple = systable_getnext(scan);
 
     if (HeapTupleIsValid(tuple)) {
@@ -60,7 +60,7 @@ extension_owner(void)
     Oid owner = InvalidOid;
     char *version = installed_version(&owner);
 
-    if (version == NULL)
+    if (version == nullptr)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("extension \"selfheal\" is not installed in this database"),
                 errhint("Run CREATE EXTENSION selfheal."), errhidevalues());
@@ -81,7 +81,7 @@ extension_is_current(void)
     Oid owner;
     const char *version = installed_version(&owner);
 
-    return version != NULL && strcmp(version, SELFHEAL_VERSION) == 0;
+    return version != nullptr && strcmp(version, SELFHEAL_VERSION) == 0;
 }
 
 Oid

@@ -15,7 +15,7 @@
 
 #include "store/held.h"
 
-#define BYTES_PER_BATCH ((Size) 8 * 1024 * 1024)
+constexpr Size BYTES_PER_BATCH = 8 * 1024 * 1024;
 
 /* Advisory locks that SQL takes have 1 or 2 in their last field, so these meet none of them. */
 typedef enum LockKind {
@@ -46,7 +46,7 @@ held_lock_lane(const Lane *lane, bool wait)
 {
     if (!held_lock_schema(lane->schema_id, false, wait))
         return false;
-    if (lane->attachment != NULL)
+    if (lane->attachment != nullptr)
         return take_lock(LOCK_KIND_LANE, lane->attachment, UUID_LEN, ExclusiveLock, wait);
     return take_lock(LOCK_KIND_LANE, lane->schema_id, strlen(lane->schema_id), ExclusiveLock, wait);
 }
@@ -179,7 +179,7 @@ static void *
 read_copy(Reader *reader, enum HeldColumn column)
 {
     if (read_value(reader, column) == 0)
-        return NULL;
+        return nullptr;
 
     struct varlena *copy = PG_DETOAST_DATUM_COPY(read_value(reader, column));
 
@@ -202,7 +202,7 @@ read_record(Reader *reader, HeapTuple tuple, HeldGroup *group)
                 .prior_known = !reader->nulls[reader->positions[HELD_PRIOR_HASH]],
                 .prior_hash = DatumGetInt64(read_value(reader, HELD_PRIOR_HASH)),
                 .prior_xid = DatumGetTransactionId(read_value(reader, HELD_PRIOR_XID)),
-                .note = note ? pnstrdup(VARDATA(note), VARSIZE(note) - VARHDRSZ) : NULL,
+                .note = note ? pnstrdup(VARDATA(note), VARSIZE(note) - VARHDRSZ) : nullptr,
                 .corrected = read_copy(reader, HELD_CORRECTED)}};
 }
 
@@ -232,7 +232,7 @@ read_records(HeldBatch *batch, int64 start, int max_rows)
     SysScanDesc scan = systable_beginscan_ordered(batch->table, index, snapshot, 2, keys);
 
     batch->records = palloc(sizeof(HeldRecord) * max_rows);
-    while ((tuple = systable_getnext_ordered(scan, ForwardScanDirection)) != NULL) {
+    while ((tuple = systable_getnext_ordered(scan, ForwardScanDirection)) != nullptr) {
         CHECK_FOR_INTERRUPTS();
         heap_deform_tuple(tuple, RelationGetDescr(batch->table), reader.values, reader.nulls);
 
@@ -241,7 +241,7 @@ read_records(HeldBatch *batch, int64 start, int max_rows)
         HeldGroup *group = bsearch(&group_id, batch->groups, batch->group_count, sizeof(HeldGroup),
                                    compare_with_group);
 
-        if (group == NULL || id < group->next_record)
+        if (group == nullptr || id < group->next_record)
             continue;
         if (batch->count == max_rows || reader.bytes >= BYTES_PER_BATCH) {
             batch->end = id;
@@ -267,7 +267,7 @@ held_batch_open(const Lane *lane, int64 revision, int max_rows)
                            arg_int(revision), arg_int(max_rows));
 
     if (rows.count == 0)
-        return NULL;
+        return nullptr;
 
     HeldBatch *batch = batch_of_groups(rows);
     int64 start = PG_INT64_MAX;
@@ -290,7 +290,7 @@ held_batch_open_one(int64 record_id)
                            arg_int(record_id));
 
     if (rows.count == 0)
-        return NULL;
+        return nullptr;
 
     HeldBatch *batch = batch_of_groups(rows);
 

@@ -84,7 +84,7 @@ extern void held_retry_dependants(const Lane *lane, bool has_written);
 #define PROVENANCE_COLUMNS                                                                         \
     "g.logged_at, g.loader, g.source_table, g.source_leaf, g.attachment, g.column_names, "         \
     "g.arrival_xid, g.xid_epoch, g.redo_by, g.was_requested"
-#define PROVENANCE_COLUMN_COUNT 10
+constexpr int PROVENANCE_COLUMN_COUNT = 10;
 
 /* The schema as the caller named it. */
 #define SCHEMA_REF_COLUMN                                                                          \

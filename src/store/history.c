@@ -5,7 +5,7 @@
 
 #include "store/history.h"
 
-#define BYTES_PER_PAGE ((Size) 8 * 1024 * 1024)
+constexpr Size BYTES_PER_PAGE = 8 * 1024 * 1024;
 
 enum EntryColumn {
     ENTRY_ID,
@@ -63,7 +63,7 @@ group_from_row(SqlRows rows, int row)
                          .is_unsolved = sql_bool(rows, row, first + 5),
                          .table = DatumGetObjectId(sql_datum(rows, row, first + 6)),
                          .was_left_out = sql_bool(rows, row, first + 7)};
-    group->provenance.redo_by = NULL;
+    group->provenance.redo_by = nullptr;
     return group;
 }
 
@@ -94,7 +94,7 @@ read_groups(History *history)
         int count;
 
         deconstruct_array(DatumGetArrayTypeP(sql_datum(rows, i, rows.width - 1)), INT4OID,
-                          sizeof(int32), true, TYPALIGN_INT, &positions, NULL, &count);
+                          sizeof(int32), true, TYPALIGN_INT, &positions, nullptr, &count);
         group->is_tainted = sql_bool(entries, DatumGetInt32(positions[0]) - 1, ENTRY_IS_TAINTED);
         for (int j = 0; j < count; j++)
             history->groups[DatumGetInt32(positions[j]) - 1] = group;
@@ -158,7 +158,7 @@ static List *
 next_page(History *history)
 {
     SqlRows entries = history->entries;
-    Originals originals = {0};
+    Originals originals = {};
     List *page = NIL;
     Size bytes = 0;
 
@@ -169,7 +169,7 @@ next_page(History *history)
         int64 slot = sql_int(entries, row, ENTRY_SLOT) - 1;
 
         /* Retention may have removed it since the cursor was opened. */
-        if (group == NULL)
+        if (group == nullptr)
             continue;
         if (page != NIL && (!share_a_table(group, ((PastRecord *) linitial(page))->group) ||
                             (bytes >= BYTES_PER_PAGE && batch_id != originals.batch_id)))
@@ -189,7 +189,7 @@ next_page(History *history)
         if (slot >= 0 && slot < originals.count)
             record->original = (Arrival){(Jsonb *) DatumGetPointer(originals.payloads[slot]),
                                          (text *) DatumGetPointer(originals.raw_texts[slot])};
-        group->replayer = NULL;
+        group->replayer = nullptr;
         page = lappend(page, record);
     }
     return page;

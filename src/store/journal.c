@@ -10,13 +10,13 @@
 #include "store/journal_parts.h"
 
 /* Enough for originals to compress well together, and little to unpack for one of them. */
-#define BYTES_PER_WRITE ((Size) 256 * 1024)
+constexpr Size BYTES_PER_WRITE = 256 * 1024;
 /* Room for that and its copies, kept through a long load so that its pages are faulted in once. */
 #define BULK_MEMORY (8 * BYTES_PER_WRITE)
-#define ROW_OVERHEAD_BYTES 256
-#define GROUPS_PER_WRITE 512
+constexpr int ROW_OVERHEAD_BYTES = 256;
+constexpr int GROUPS_PER_WRITE = 512;
 /* Keeps the work on any one group short. */
-#define ROWS_PER_GROUP 10000
+constexpr int ROWS_PER_GROUP = 10000;
 
 typedef struct Original {
     int64 record_id;
@@ -50,7 +50,8 @@ journal_section(Journal *journal, const Contract *contract)
 {
     Section *section = journal->last_section;
 
-    for (int i = 0; section == NULL || strcmp(section->schema_id, contract->schema_id) != 0; i++) {
+    for (int i = 0; section == nullptr || strcmp(section->schema_id, contract->schema_id) != 0;
+         i++) {
         if (i == list_length(journal->sections)) {
             MemoryContext previous = MemoryContextSwitchTo(journal->context);
 
@@ -67,8 +68,8 @@ journal_section(Journal *journal, const Contract *contract)
 static const void *
 keep(Journal *journal, const void *varlena)
 {
-    if (varlena == NULL)
-        return NULL;
+    if (varlena == nullptr)
+        return nullptr;
 
     Size size = VARSIZE_ANY(varlena);
 
@@ -84,7 +85,7 @@ copy_row(const SqlArg *values, size_t size)
 
 static const char *const held_columns[] = {"id",        "group_id", "corrected", "prior_hash",
                                            "prior_xid", "ref",      "note",      "row_values",
-                                           "payload",   "raw_text", NULL};
+                                           "payload",   "raw_text", nullptr};
 
 static void
 add_held(Journal *journal, const Record *record, int64 id, const Group *group)
@@ -93,7 +94,7 @@ add_held(Journal *journal, const Record *record, int64 id, const Group *group)
     const ParseResult *parse = &record->ruling->parse;
     const char *note = row->note;
 
-    if (note == NULL && parse->cause != NULL)
+    if (note == nullptr && parse->cause != nullptr)
         note = psprintf("line %d, column %d: %s", parse->line, parse->column, parse->detail);
 
     SqlArg values[] = {
@@ -113,7 +114,7 @@ add_held(Journal *journal, const Record *record, int64 id, const Group *group)
 }
 
 static const char *const entry_columns[] = {"id",  "group_id", "batch_id", "slot",
-                                            "ref", "row_key",  NULL};
+                                            "ref", "row_key",  nullptr};
 
 static void
 spare_batch(OpenBatch *batch, const Group *group)
@@ -180,7 +181,7 @@ array_of_originals(const List *originals, Oid type)
 
         /* Items of an array have full-length headers. */
         items[i] = item ? PointerGetDatum(PG_DETOAST_DATUM(PointerGetDatum(item))) : 0;
-        nulls[i] = item == NULL;
+        nulls[i] = item == nullptr;
     }
     return arg_pointer(ANYARRAYOID, construct_md_array(items, nulls, 1, &count, &lower_bound, type,
                                                        -1, false, TYPALIGN_INT));
@@ -190,7 +191,7 @@ static void
 write_batch(const Section *section, OpenBatch *batch)
 {
     static const char *const columns[] = {"id",         "schema_id", "stored_at", "spared_by",
-                                          "record_ids", "payloads",  "raw_texts", NULL};
+                                          "record_ids", "payloads",  "raw_texts", nullptr};
     int count = list_length(batch->originals);
 
     if (count == 0)
@@ -206,7 +207,7 @@ write_batch(const Section *section, OpenBatch *batch)
                           arg_ints(batch->spared_by, batch->spared_count), arg_ints(ids, count),
                           array_of_originals(batch->originals, JSONBOID),
                           array_of_originals(batch->originals, TEXTOID)});
-    *batch = (OpenBatch){0};
+    *batch = (OpenBatch){};
 }
 
 static void

@@ -37,9 +37,9 @@ provenance_seal(Provenance *provenance)
     hash = mix_string(mix_string(hash, provenance->loader), provenance->reason);
     hash = mix_string(mix_string(hash, provenance->source_table), provenance->source_leaf);
     hash = mix_string(hash, provenance->redo_by);
-    if (provenance->attachment != NULL)
+    if (provenance->attachment != nullptr)
         hash = mix(hash, provenance->attachment, sizeof(pg_uuid_t));
-    if (provenance->column_names != NULL)
+    if (provenance->column_names != nullptr)
         hash = mix(hash, provenance->column_names, VARSIZE(provenance->column_names));
     provenance->identity = hash;
 }
@@ -56,7 +56,7 @@ current_xid_epoch(void)
 Diagnosis *
 ruling_diagnose(Contract *contract, const Ruling *ruling)
 {
-    if (ruling->parse.cause == NULL)
+    if (ruling->parse.cause == nullptr)
         return healer_diagnose(contract_healer(contract), &ruling->outcome);
 
     Diagnosis *diagnosis = palloc0(sizeof(Diagnosis));
@@ -125,7 +125,7 @@ mappings_of(const List *rules, bool only_sparing, int *count)
         const Rule *rule = lfirst(cell);
         int known = 0;
 
-        if (only_sparing && (rule->to != NULL || rule->approved))
+        if (only_sparing && (rule->to != nullptr || rule->approved))
             continue;
         while (known < *count && ids[known] != rule->mapping_id)
             known++;
@@ -136,44 +136,18 @@ mappings_of(const List *rules, bool only_sparing, int *count)
 }
 
 /* The first three are not known until the group is written. */
-static const char *const group_columns[] = {"row_count",
-                                            "first_record",
-                                            "last_record",
-                                            "id",
-                                            "schema_id",
-                                            "schema_version",
-                                            "pinned",
-                                            "outcome",
-                                            "logged_at",
-                                            "settled_at",
-                                            "settled_by",
-                                            "reason",
-                                            "loader",
-                                            "source_table",
-                                            "attachment",
-                                            "fields",
-                                            "changes",
-                                            "syntax_fixes",
-                                            "mapping_ids",
-                                            "cache_hit",
-                                            "failure_class",
-                                            "cause",
-                                            "symptoms",
-                                            "tried_revision",
-                                            "on_request",
-                                            "source_leaf",
-                                            "column_names",
-                                            "arrival_xid",
-                                            "xid_epoch",
-                                            "healed",
-                                            "was_requested",
-                                            "redo_by",
-                                            NULL};
+static const char *const group_columns[] = {
+    "row_count",     "first_record", "last_record",   "id",          "schema_id",  "schema_version",
+    "pinned",        "outcome",      "logged_at",     "settled_at",  "settled_by", "reason",
+    "loader",        "source_table", "attachment",    "fields",      "changes",    "syntax_fixes",
+    "mapping_ids",   "cache_hit",    "failure_class", "cause",       "symptoms",   "tried_revision",
+    "on_request",    "source_leaf",  "column_names",  "arrival_xid", "xid_epoch",  "healed",
+    "was_requested", "redo_by",      nullptr};
 
 static SqlArg
 arg_copy(Oid type, const void *value, size_t size)
 {
-    return arg_pointer(type, value ? memcpy(palloc(size), value, size) : NULL);
+    return arg_pointer(type, value ? memcpy(palloc(size), value, size) : nullptr);
 }
 
 static SqlArg
@@ -190,7 +164,7 @@ describe_group(Group *group, const Record *record, bool cache_hit)
     Contract *contract = record->contract;
     Verdict verdict = record->ruling->outcome.verdict;
     bool is_held = strcmp(record->outcome, "held") == 0;
-    Diagnosis diagnosis = {0};
+    Diagnosis diagnosis = {};
     List *changes = ruling_changes(record->ruling);
     int mapping_count;
     int64 *mapping_ids = mappings_of(changes, false, &mapping_count);
@@ -215,7 +189,7 @@ describe_group(Group *group, const Record *record, bool cache_hit)
         arg_text(record->outcome),
         arg_time(from->logged_at),
         only_if(from->is_later, arg_time(GetCurrentTimestamp())),
-        arg_text(from->is_later ? current_actor() : NULL),
+        arg_text(from->is_later ? current_actor() : nullptr),
         arg_text(from->reason),
         arg_text(from->loader),
         arg_text(from->source_table),
@@ -241,7 +215,7 @@ describe_group(Group *group, const Record *record, bool cache_hit)
         arg_text(from->redo_by),
     };
 
-    StaticAssertStmt(lengthof(values) + 1 == lengthof(group_columns), "a value for each column");
+    static_assert(lengthof(values) + 1 == lengthof(group_columns), "a value for each column");
     group->values = memcpy(palloc(sizeof(values)), values, sizeof(values));
     group->spared_by = mappings_of(changes, true, &group->spared_count);
     if (is_unsolved) {
@@ -254,7 +228,7 @@ describe_group(Group *group, const Record *record, bool cache_hit)
 void
 ruling_send_on_rollback(const Contract *contract, const Ruling *ruling)
 {
-    if (ruling->parse.cause == NULL && wants_rollback_sample())
+    if (ruling->parse.cause == nullptr && wants_rollback_sample())
         send_sample_on_rollback(contract_reference(contract), healer_attempt(&ruling->outcome));
 }
 
@@ -274,7 +248,7 @@ journal_group(Journal *journal, const Record *record)
     uint64 key = mix(0, facts, sizeof(facts));
     bool found;
 
-    if (journal->groups == NULL) {
+    if (journal->groups == nullptr) {
         HASHCTL control = {
             .keysize = sizeof(uint64), .entrysize = sizeof(Group), .hcxt = journal->group_context};
 
@@ -302,7 +276,7 @@ journal_write_groups(Journal *journal)
 {
     ListCell *cell;
 
-    if (journal->groups == NULL)
+    if (journal->groups == nullptr)
         return;
 
     Appender *appender = appender_open("record_group", group_columns);
@@ -317,6 +291,6 @@ journal_write_groups(Journal *journal)
     }
     appender_close(appender);
     MemoryContextReset(journal->group_context);
-    journal->groups = NULL;
+    journal->groups = nullptr;
     journal->groups_in_order = NIL;
 }

@@ -14,8 +14,8 @@
 #include "store/signal.h"
 
 /* The profile takes each of the first payloads, and then one in so many on average. */
-#define PROFILE_FIRST_PAYLOADS 100
-#define PROFILE_SAMPLE_INTERVAL 1000
+constexpr int PROFILE_FIRST_PAYLOADS = 100;
+constexpr int PROFILE_SAMPLE_INTERVAL = 1000;
 
 bool
 journal_adopt_rules(Journal *journal, const Record *record)
@@ -31,7 +31,7 @@ journal_adopt_rules(Journal *journal, const Record *record)
             continue;
 
         Section *section = journal_section(journal, contract);
-        FoundRules *found = rule->to != NULL ? &section->moves : &section->set_asides;
+        FoundRules *found = rule->to != nullptr ? &section->moves : &section->set_asides;
         MemoryContext previous = MemoryContextSwitchTo(journal->context);
 
         section->found_in_release = record->provenance->is_later;
@@ -69,7 +69,7 @@ journal_observe(Journal *journal, Contract *contract, const Jsonb *accepted)
     const Shape *root = shape_root(contract->setup.knowledge.schema);
     MemoryContext previous = MemoryContextSwitchTo(journal->context);
 
-    if (section->profile == NULL)
+    if (section->profile == nullptr)
         section->profile = profile_create();
     MemoryContextSwitchTo(previous);
     profile_observe(section->profile, root, jvalue_root(accepted));
@@ -88,9 +88,9 @@ write_mapping(const Section *section, const FoundRules *found, SqlArg now, const
 {
     static const char *const mapping_columns[] = {
         "mapping_id",   "schema_id",  "status",     "rules",  "origin",           "created_at",
-        "activated_at", "changed_at", "changed_by", "reason", "found_in_release", NULL};
+        "activated_at", "changed_at", "changed_by", "reason", "found_in_release", nullptr};
     static const char *const audit_columns[] = {"id",        "at",         "actor",  "action",
-                                                "schema_id", "mapping_id", "reason", NULL};
+                                                "schema_id", "mapping_id", "reason", nullptr};
 
     if (found->rules == NIL)
         return;
@@ -110,8 +110,8 @@ write_mapping(const Section *section, const FoundRules *found, SqlArg now, const
 void
 journal_write_learned(const Section *section)
 {
-    static const char *const part_columns[] = {"id", "schema_id", "profile", NULL};
-    static const char *const revision_columns[] = {"id", "schema_id", "affects_held", NULL};
+    static const char *const part_columns[] = {"id", "schema_id", "profile", nullptr};
+    static const char *const revision_columns[] = {"id", "schema_id", "affects_held", nullptr};
     bool has_rules = section->moves.rules != NIL || section->set_asides.rules != NIL;
     /* One time for both mappings gives them one alert. */
     SqlArg now = arg_time(GetCurrentTimestamp());
@@ -120,7 +120,7 @@ journal_write_learned(const Section *section)
                   "certain in the load: the same words, and nothing lost");
     write_mapping(section, &section->set_asides, now,
                   "keys that the schema forbids and that map to nothing");
-    if (section->profile != NULL)
+    if (section->profile != nullptr)
         append_row("profile_part", part_columns,
                    (SqlArg[]){arg_int(next_id("profile_part_id_seq")), arg_text(section->schema_id),
                               arg_jsonb(profile_to_jsonb(section->profile))});

@@ -55,7 +55,7 @@ static Request *
 read_request(SqlRows rows)
 {
     if (rows.count == 0)
-        return NULL;
+        return nullptr;
 
     Request *request = palloc(sizeof(Request));
     const char *kind = sql_text(rows, 0, 1);
@@ -245,8 +245,8 @@ int64
 queue_add_request(const Contract *contract, const Jsonb *envelope)
 {
     return sql_int(sql_run("SELECT selfheal.enqueue('request', $1, $2, $3)",
-                           arg_text(contract != NULL ? contract->schema_id : NULL),
-                           arg_text(contract != NULL ? contract->version : NULL),
+                           arg_text(contract != nullptr ? contract->schema_id : nullptr),
+                           arg_text(contract != nullptr ? contract->version : nullptr),
                            arg_jsonb(envelope)),
                    0, 0);
 }

@@ -22,7 +22,7 @@ placements_add(const Placement *placed, int count, int64 revision)
 {
     static const char *const columns[] = {"xid_epoch",  "xid",        "placed_at",
                                           "revision",   "key_hashes", "content_hashes",
-                                          "record_ids", NULL};
+                                          "record_ids", nullptr};
 
     if (count == 0)
         return;
@@ -82,9 +82,9 @@ note_contents(SqlRows row, void *contents)
 
     for (int i = 0; i < ARR_DIMS(hashes)[0]; i++) {
         Content *content =
-            hash_search(contents, (int64 *) ARR_DATA_PTR(hashes) + i, HASH_FIND, NULL);
+            hash_search(contents, (int64 *) ARR_DATA_PTR(hashes) + i, HASH_FIND, nullptr);
 
-        if (content != NULL)
+        if (content != nullptr)
             content->last_record = Max(content->last_record, records[i]);
     }
     return true;
@@ -103,7 +103,7 @@ placements_find_rewritten(Placement *wanted, int count, TimestampTz arrived)
     Content **found = palloc(sizeof(Content *) * count);
 
     for (int i = 0; i < count; i++) {
-        found[i] = hash_search(contents, &wanted[i].content_hash, HASH_ENTER, NULL);
+        found[i] = hash_search(contents, &wanted[i].content_hash, HASH_ENTER, nullptr);
         found[i]->last_record = 0;
     }
     sql_each(note_contents, contents,

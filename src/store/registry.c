@@ -14,12 +14,12 @@
 #include "store/sql.h"
 
 /* Past either bound, the contracts that were used longest ago are dropped. */
-#define CACHE_BYTES ((Size) 128 * 1024 * 1024)
-#define CACHE_ENTRIES 1000
+constexpr Size CACHE_BYTES = 128 * 1024 * 1024;
+constexpr int CACHE_ENTRIES = 1000;
 
 /* Columns of selfheal.revision. */
-#define REVISION_ID 2
-#define REVISION_AFFECTS_HELD 3
+constexpr int REVISION_ID = 2;
+constexpr int REVISION_AFFECTS_HELD = 3;
 
 typedef struct Stamp {
     Oid table; /* another one after DROP and CREATE EXTENSION */
@@ -65,7 +65,7 @@ static bool transaction_changed_registry;
 static char *default_schema_setting;
 
 static uint32
-hash_reference(const void *key, Size size pg_attribute_unused())
+hash_reference(const void *key, Size)
 {
     const JValue *reference = key;
 
@@ -73,7 +73,7 @@ hash_reference(const void *key, Size size pg_attribute_unused())
 }
 
 static int
-compare_references(const void *a, const void *b, Size size pg_attribute_unused())
+compare_references(const void *a, const void *b, Size)
 {
     return jkey_compare(*(const JValue *) a, *(const JValue *) b);
 }
@@ -159,7 +159,7 @@ drop_entry(Entry *entry)
 {
     MemoryContextSetParent(entry->contract->context, retired_context);
     dlist_delete(&entry->by_use);
-    hash_search(entries, &entry->reference, HASH_REMOVE, NULL);
+    hash_search(entries, &entry->reference, HASH_REMOVE, nullptr);
     memo_epoch++;
 }
 
@@ -217,7 +217,7 @@ load_entry(JValue reference)
     reference.data = MemoryContextStrdup(contract->context, name);
     make_room();
 
-    Entry *entry = hash_search(entries, &reference, HASH_ENTER, NULL);
+    Entry *entry = hash_search(entries, &reference, HASH_ENTER, nullptr);
 
     *entry = (Entry){.reference = reference, .contract = contract, .stamp = stamp};
     dlist_push_head(&entries_by_use, &entry->by_use);
@@ -230,22 +230,22 @@ load_entry(JValue reference)
 static Entry *
 find_entry(JValue reference)
 {
-    if (entries == NULL)
+    if (entries == nullptr)
         create_cache();
-    if (users == 0 && retired_context->firstchild != NULL)
+    if (users == 0 && retired_context->firstchild != nullptr)
         MemoryContextDeleteChildren(retired_context);
 
-    Entry *entry = hash_search(entries, &reference, HASH_FIND, NULL);
+    Entry *entry = hash_search(entries, &reference, HASH_FIND, nullptr);
 
-    if (entry != NULL && entry->checked_epoch != check_epoch) {
+    if (entry != nullptr && entry->checked_epoch != check_epoch) {
         Stamp stamp = read_stamp(entry->contract->schema_id);
 
         if (stamp.table != entry->stamp.table || stamp.all != entry->stamp.all) {
             drop_entry(entry);
-            entry = NULL;
+            entry = nullptr;
         }
     }
-    if (entry == NULL)
+    if (entry == nullptr)
         entry = load_entry(reference);
     entry->checked_epoch = check_epoch;
     dlist_move_head(&entries_by_use, &entry->by_use);
@@ -269,7 +269,7 @@ registry_acquire_at(void **memo_place, MemoryContext memo_context, JValue schema
     Memo *memo = *memo_place;
 
     follow_statement();
-    if (unlikely(memo == NULL))
+    if (unlikely(memo == nullptr))
         *memo_place = memo = MemoryContextAllocZero(memo_context, sizeof(Memo));
     if (memo->epoch != memo_epoch || jkey_compare(memo->entry->reference, schema_id) != 0) {
         memo->entry = find_entry(schema_id);
@@ -311,7 +311,7 @@ registry_default_schema(void)
 
     char *name = MemoryContextStrdup(TopMemoryContext, sql_text(names, 0, 0));
 
-    if (only_schema != NULL)
+    if (only_schema != nullptr)
         pfree(only_schema);
     only_schema = name;
     only_schema_epoch = check_epoch;
@@ -340,7 +340,7 @@ drop_entries_with_stored_rules(void)
 }
 
 static void
-at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+at_transaction_end(XactEvent event, void *)
 {
     if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
         event == XACT_EVENT_PRE_PREPARE)
@@ -349,17 +349,16 @@ at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
         drop_entries_with_stored_rules();
     transaction_changed_registry = false;
     users = 0;
-    saved_users = NULL;
+    saved_users = nullptr;
     registry_recheck();
 }
 
 static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
-                        SubTransactionId parent pg_attribute_unused(),
-                        void *arg pg_attribute_unused())
+at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId,
+                        void *)
 {
     SavedUsers *saved = saved_users;
-    bool was_saved = saved != NULL && saved->subtransaction == subtransaction;
+    bool was_saved = saved != nullptr && saved->subtransaction == subtransaction;
 
     if (event == SUBXACT_EVENT_START_SUB && users > 0) {
         saved = MemoryContextAlloc(TopTransactionContext, sizeof(SavedUsers));
@@ -382,9 +381,9 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 void
 registry_init(void)
 {
-    DefineCustomStringVariable("selfheal.schema",
-                               "The schema that heal_repair() uses when none is named.", NULL,
-                               &default_schema_setting, "", PGC_USERSET, 0, NULL, NULL, NULL);
-    RegisterXactCallback(at_transaction_end, NULL);
-    RegisterSubXactCallback(at_subtransaction_event, NULL);
+    DefineCustomStringVariable(
+        "selfheal.schema", "The schema that heal_repair() uses when none is named.", nullptr,
+        &default_schema_setting, "", PGC_USERSET, 0, nullptr, nullptr, nullptr);
+    RegisterXactCallback(at_transaction_end, nullptr);
+    RegisterSubXactCallback(at_subtransaction_event, nullptr);
 }

@@ -21,7 +21,7 @@ schema_rows_visit(Oid table_id, const char *index_name, const text *schema_id, R
     Relation index = index_open(own_relation(index_name), AccessShareLock);
     Snapshot snapshot =
         RegisterSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
-    TupleTableSlot *row = table_slot_create(table, NULL);
+    TupleTableSlot *row = table_slot_create(table, nullptr);
     SnapshotData not_dead;
     ScanKeyData key;
 
@@ -32,7 +32,7 @@ schema_rows_visit(Oid table_id, const char *index_name, const text *schema_id, R
 
     IndexScanDesc scan = index_begin_plain_scan(table, index, &not_dead, 1);
 
-    index_rescan(scan, &key, 1, NULL, 0);
+    index_rescan(scan, &key, 1, nullptr, 0);
     while (index_getnext_slot(scan, ForwardScanDirection, row))
         if (table_tuple_satisfies_snapshot(table, row, snapshot) && !visit(row, arg))
             break;

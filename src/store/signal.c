@@ -14,8 +14,8 @@
 #include "stated_limits.h"
 #include "store/signal.h"
 
-#define SHARED_SAMPLES 16
-#define SAMPLES_PER_TRANSACTION 4
+constexpr int SHARED_SAMPLES = 16;
+constexpr int SAMPLES_PER_TRANSACTION = 4;
 
 typedef struct Sample {
     Oid database; /* invalid when the place is free */
@@ -47,7 +47,7 @@ static shmem_startup_hook_type next_startup_hook;
 bool
 signal_available(void)
 {
-    return shared != NULL;
+    return shared != nullptr;
 }
 
 DatabaseState *
@@ -67,15 +67,15 @@ DatabaseState *
 database_state_lock(Oid database)
 {
     DatabaseState *states = database_states_lock();
-    DatabaseState *free_place = NULL;
+    DatabaseState *free_place = nullptr;
 
     for (int i = 0; i < MAX_DATABASES; i++) {
         if (states[i].database == database)
             return &states[i];
-        if (free_place == NULL && !OidIsValid(states[i].database))
+        if (free_place == nullptr && !OidIsValid(states[i].database))
             free_place = &states[i];
     }
-    if (free_place != NULL)
+    if (free_place != nullptr)
         *free_place = (DatabaseState){.database = database, .due = DT_NOEND};
     return free_place;
 }
@@ -91,21 +91,21 @@ wake_launcher(void)
 {
     Latch *latch = shared->launcher_latch;
 
-    if (latch != NULL)
+    if (latch != nullptr)
         SetLatch(latch);
 }
 
 void
 wake_worker_now(void)
 {
-    if (shared == NULL || RecoveryInProgress())
+    if (shared == nullptr || RecoveryInProgress())
         return;
 
     DatabaseState *state = database_state_lock(MyDatabaseId);
 
-    if (state != NULL) {
+    if (state != nullptr) {
         state->woken = true;
-        if (state->worker_latch != NULL)
+        if (state->worker_latch != nullptr)
             SetLatch(state->worker_latch);
         else
             wake_launcher();
@@ -135,7 +135,7 @@ wake_worker_for_prepared(void)
     LOCKTAG tag = prepared_wake_up();
     int holders = 0;
 
-    if (shared != NULL)
+    if (shared != nullptr)
         GetLockConflicts(&tag, AccessExclusiveLock, &holders);
     wake_wanted |= holders > 0;
 }
@@ -145,12 +145,12 @@ introduce_database(void)
 {
     static bool is_introduced;
 
-    if (shared == NULL || is_introduced)
+    if (shared == nullptr || is_introduced)
         return;
 
     DatabaseState *state = database_state_lock(MyDatabaseId);
 
-    is_introduced = state == NULL || state->heartbeat != 0;
+    is_introduced = state == nullptr || state->heartbeat != 0;
     wake_wanted |= !is_introduced;
     database_states_unlock();
 }
@@ -158,7 +158,7 @@ introduce_database(void)
 bool
 wants_rollback_sample(void)
 {
-    return shared != NULL && local_sample_count < SAMPLES_PER_TRANSACTION;
+    return shared != nullptr && local_sample_count < SAMPLES_PER_TRANSACTION;
 }
 
 void
@@ -182,7 +182,7 @@ find_sample(Oid database)
     for (int i = 0; i < SHARED_SAMPLES; i++)
         if (shared->samples[i].database == database)
             return &shared->samples[i];
-    return NULL;
+    return nullptr;
 }
 
 /* With every place taken a sample is dropped: the load will meet its drift again. */
@@ -197,7 +197,7 @@ send_samples_since(SubTransactionId first)
 
         Sample *sample = find_sample(InvalidOid);
 
-        if (sample != NULL) {
+        if (sample != nullptr) {
             sample->database = MyDatabaseId;
             strlcpy(sample->schema_ref, local->schema_ref, sizeof(sample->schema_ref));
             memcpy(sample->payload, local->payload, VARSIZE(local->payload));
@@ -212,11 +212,11 @@ send_samples_since(SubTransactionId first)
 bool
 samples_are_waiting(void)
 {
-    if (shared == NULL)
+    if (shared == nullptr)
         return false;
     database_states_lock();
 
-    bool found = find_sample(MyDatabaseId) != NULL;
+    bool found = find_sample(MyDatabaseId) != nullptr;
 
     database_states_unlock();
     return found;
@@ -228,7 +228,7 @@ sample_peek(char **schema_ref, Jsonb **payload)
     database_states_lock();
     peeked_sample = find_sample(MyDatabaseId);
     database_states_unlock();
-    if (peeked_sample == NULL)
+    if (peeked_sample == nullptr)
         return false;
 
     /* Only this database's one worker frees the place, so it can be read without the lock. */
@@ -240,24 +240,24 @@ sample_peek(char **schema_ref, Jsonb **payload)
 void
 sample_drop(void)
 {
-    if (peeked_sample == NULL)
+    if (peeked_sample == nullptr)
         return;
     database_states_lock();
     peeked_sample->database = InvalidOid;
     database_states_unlock();
-    peeked_sample = NULL;
+    peeked_sample = nullptr;
 }
 
 void
 database_state_forget(DatabaseState *state)
 {
-    for (Sample *sample; (sample = find_sample(state->database)) != NULL;)
+    for (Sample *sample; (sample = find_sample(state->database)) != nullptr;)
         sample->database = InvalidOid;
-    *state = (DatabaseState){0};
+    *state = (DatabaseState){};
 }
 
 static void
-at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+at_transaction_end(XactEvent event, void *)
 {
     if (event == XACT_EVENT_PRE_PREPARE && wake_wanted) {
         LOCKTAG tag = prepared_wake_up();
@@ -275,9 +275,7 @@ at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
 }
 
 static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId ending,
-                      SubTransactionId parent pg_attribute_unused(),
-                      void *arg pg_attribute_unused())
+at_subtransaction_end(SubXactEvent event, SubTransactionId ending, SubTransactionId, void *)
 {
     if (event == SUBXACT_EVENT_ABORT_SUB)
         send_samples_since(ending);
@@ -286,7 +284,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ending,
 static void
 request_shared_memory(void)
 {
-    if (next_request_hook != NULL)
+    if (next_request_hook != nullptr)
         next_request_hook();
     RequestAddinShmemSpace(sizeof(Shared));
     RequestNamedLWLockTranche("selfheal", 1);
@@ -297,7 +295,7 @@ attach_shared_memory(void)
 {
     bool found;
 
-    if (next_startup_hook != NULL)
+    if (next_startup_hook != nullptr)
         next_startup_hook();
     LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
     shared = ShmemInitStruct("selfheal", sizeof(Shared), &found);
@@ -317,6 +315,6 @@ signal_init(void)
     shmem_request_hook = request_shared_memory;
     next_startup_hook = shmem_startup_hook;
     shmem_startup_hook = attach_shared_memory;
-    RegisterXactCallback(at_transaction_end, NULL);
-    RegisterSubXactCallback(at_subtransaction_end, NULL);
+    RegisterXactCallback(at_transaction_end, nullptr);
+    RegisterSubXactCallback(at_subtransaction_end, nullptr);
 }

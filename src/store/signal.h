@@ -6,8 +6,8 @@
 #include "utils/jsonb.h"
 
 /* Databases that can wait for a worker, or have work that is due later, at one time. */
-#define MAX_DATABASES 1024
-#define MAX_WORKER_STEPS 8
+constexpr int MAX_DATABASES = 1024;
+constexpr int MAX_WORKER_STEPS = 8;
 
 /* False when the library was not preloaded: there is no worker then, and the rest does nothing. */
 extern bool signal_available(void);

@@ -18,7 +18,7 @@
 #include "store/extension.h"
 #include "store/sql.h"
 
-#define ROWS_PER_FETCH 16
+constexpr int ROWS_PER_FETCH = 16;
 
 typedef struct CachedStatement {
     const char *query;
@@ -28,13 +28,13 @@ typedef struct CachedStatement {
 SqlArg
 arg_pointer(Oid type, const void *value)
 {
-    return (SqlArg){type, PointerGetDatum(value), value == NULL};
+    return (SqlArg){type, PointerGetDatum(value), value == nullptr};
 }
 
 SqlArg
 arg_text(const char *string)
 {
-    return arg_pointer(TEXTOID, string ? cstring_to_text(string) : NULL);
+    return arg_pointer(TEXTOID, string ? cstring_to_text(string) : nullptr);
 }
 
 SqlArg
@@ -119,15 +119,15 @@ plan_for(const char *query, const SqlArg *args, int arg_count)
 {
     static HTAB *statements;
 
-    if (statements == NULL) {
+    if (statements == nullptr) {
         HASHCTL control = {.keysize = sizeof(const char *), .entrysize = sizeof(CachedStatement)};
 
         statements = hash_create("selfheal plans", 64, &control, HASH_ELEM | HASH_BLOBS);
     }
 
-    CachedStatement *statement = hash_search(statements, &query, HASH_FIND, NULL);
+    CachedStatement *statement = hash_search(statements, &query, HASH_FIND, nullptr);
 
-    if (statement != NULL)
+    if (statement != nullptr)
         return statement->plan;
 
     Oid *types = palloc(sizeof(Oid) * arg_count);
@@ -137,9 +137,9 @@ plan_for(const char *query, const SqlArg *args, int arg_count)
 
     SPIPlanPtr plan = SPI_prepare(query, arg_count, types);
 
-    if (plan == NULL || SPI_keepplan(plan) != 0)
+    if (plan == nullptr || SPI_keepplan(plan) != 0)
         elog(ERROR, "could not prepare a statement: %s", SPI_result_code_string(SPI_result));
-    statement = hash_search(statements, &query, HASH_ENTER, NULL);
+    statement = hash_search(statements, &query, HASH_ENTER, nullptr);
     statement->plan = plan;
     return plan;
 }
@@ -149,7 +149,7 @@ copy_result(MemoryContext destination)
 {
     SqlRows rows = {.count = (int) SPI_processed};
 
-    if (SPI_tuptable == NULL)
+    if (SPI_tuptable == nullptr)
         return rows;
 
     MemoryContext previous = MemoryContextSwitchTo(destination);
@@ -236,7 +236,7 @@ void
 sql_visit(SqlVisitor visit, void *arg, const char *query, const SqlArg *args, int arg_count)
 {
     Session session = open_session(query, args, arg_count);
-    Portal cursor = SPI_cursor_open(NULL, session.plan, session.values, session.nulls, false);
+    Portal cursor = SPI_cursor_open(nullptr, session.plan, session.values, session.nulls, false);
     MemoryContext per_row =
         AllocSetContextCreate(CurrentMemoryContext, "selfheal row", ALLOCSET_DEFAULT_SIZES);
     int width = cursor->tupDesc->natts;
@@ -278,14 +278,14 @@ sql_datum(SqlRows rows, int row, int column)
 char *
 sql_text(SqlRows rows, int row, int column)
 {
-    return sql_is_null(rows, row, column) ? NULL
+    return sql_is_null(rows, row, column) ? nullptr
                                           : TextDatumGetCString(sql_datum(rows, row, column));
 }
 
 Jsonb *
 sql_jsonb(SqlRows rows, int row, int column)
 {
-    return sql_is_null(rows, row, column) ? NULL : DatumGetJsonbP(sql_datum(rows, row, column));
+    return sql_is_null(rows, row, column) ? nullptr : DatumGetJsonbP(sql_datum(rows, row, column));
 }
 
 int64
@@ -313,7 +313,7 @@ sql_texts(SqlRows rows, int row, int column)
     deconstruct_array(DatumGetArrayTypeP(sql_datum(rows, row, column)), TEXTOID, -1, false,
                       TYPALIGN_INT, &items, &nulls, &count);
     for (int i = 0; i < count; i++)
-        strings = lappend(strings, nulls[i] ? NULL : TextDatumGetCString(items[i]));
+        strings = lappend(strings, nulls[i] ? nullptr : TextDatumGetCString(items[i]));
     return strings;
 }
 
@@ -332,7 +332,7 @@ own_relation(const char *name)
 const char *
 current_actor(void)
 {
-    if (MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "selfheal") == 0)
+    if (MyBgworkerEntry != nullptr && strcmp(MyBgworkerEntry->bgw_library_name, "selfheal") == 0)
         return "selfheal worker";
     return GetUserNameFromId(GetOuterUserId(), false);
 }

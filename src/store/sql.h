@@ -34,7 +34,7 @@ typedef struct SqlRows {
 extern SqlRows sql_execute(const char *query, bool read_only, const SqlArg *args, int arg_count);
 
 #define SQL_ARGS(...)                                                                              \
-    ((SqlArg[]){{0}, __VA_ARGS__}) + 1, (int) lengthof(((SqlArg[]){{0}, __VA_ARGS__})) - 1
+    ((SqlArg[]) {{}, __VA_ARGS__}) + 1, (int) lengthof(((SqlArg[]) {{}, __VA_ARGS__})) - 1
 
 /* sql_run takes a new snapshot and may write; sql_read uses the running statement's snapshot. */
 #define sql_run(query, ...) sql_execute(query, false, SQL_ARGS(__VA_ARGS__))

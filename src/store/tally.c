@@ -11,7 +11,7 @@
 #include "store/signal.h"
 #include "store/tally.h"
 
-#define COMMITS_PER_ROLL_UP 5000
+constexpr int COMMITS_PER_ROLL_UP = 5000;
 
 typedef struct Source {
     const char *schema_id;
@@ -53,16 +53,16 @@ count_for(Source source, const char *table_name)
 {
     bool found;
 
-    if (counts == NULL)
-        counts = counts_create(TopTransactionContext, 4, NULL);
+    if (counts == nullptr)
+        counts = counts_create(TopTransactionContext, 4, nullptr);
 
     Count *count = counts_lookup(counts, source);
 
-    if (count != NULL)
+    if (count != nullptr)
         return count;
     source.schema_id = MemoryContextStrdup(TopTransactionContext, source.schema_id);
-    table_name = table_name ? MemoryContextStrdup(TopTransactionContext, table_name) : NULL;
-    last_count = NULL;
+    table_name = table_name ? MemoryContextStrdup(TopTransactionContext, table_name) : nullptr;
+    last_count = nullptr;
     count = counts_insert(counts, source, &found);
     count->table_name = table_name;
     count->rows = 0;
@@ -74,7 +74,7 @@ tally_clean(const Contract *contract, Oid table, const char *table_name)
 {
     int level = GetCurrentTransactionNestLevel();
 
-    if (last_count == NULL || last_serial != contract->serial ||
+    if (last_count == nullptr || last_serial != contract->serial ||
         last_count->source.table != table || last_count->source.level != level) {
         last_count = count_for((Source){contract->schema_id, table, level}, table_name);
         last_serial = contract->serial;
@@ -87,12 +87,12 @@ static void
 write_counts(void)
 {
     static const char *const columns[] = {"schema_id", "source_table", "counted_at", "row_count",
-                                          NULL};
+                                          nullptr};
     Appender *appender = appender_open("clean_tally", columns);
     counts_iterator iterator;
 
     counts_start_iterate(counts, &iterator);
-    for (Count *count; (count = counts_iterate(counts, &iterator)) != NULL;)
+    for (Count *count; (count = counts_iterate(counts, &iterator)) != nullptr;)
         if (count->rows > 0)
             appender_add(appender,
                          (SqlArg[]){arg_text(count->source.schema_id), arg_text(count->table_name),
@@ -106,23 +106,21 @@ write_counts(void)
 }
 
 static void
-at_transaction_end(XactEvent event, void *arg pg_attribute_unused())
+at_transaction_end(XactEvent event, void *)
 {
-    if (counts == NULL)
+    if (counts == nullptr)
         return;
     /* The transaction may have dropped the extension since. */
     if ((event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) &&
         extension_is_installed())
         write_counts();
-    counts = NULL;
-    last_count = NULL;
+    counts = nullptr;
+    last_count = nullptr;
     deepest_level = 0;
 }
 
 static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_unused(),
-                      SubTransactionId parent pg_attribute_unused(),
-                      void *arg pg_attribute_unused())
+at_subtransaction_end(SubXactEvent event, SubTransactionId, SubTransactionId, void *)
 {
     int level = GetCurrentTransactionNestLevel();
     List *passed_up = NIL;
@@ -137,7 +135,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_u
     MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 
     counts_start_iterate(counts, &iterator);
-    for (Count *count; (count = counts_iterate(counts, &iterator)) != NULL;) {
+    for (Count *count; (count = counts_iterate(counts, &iterator)) != nullptr;) {
         if (count->source.level != level || count->rows == 0)
             continue;
         if (event == SUBXACT_EVENT_COMMIT_SUB)
@@ -158,6 +156,6 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ending pg_attribute_u
 void
 tally_init(void)
 {
-    RegisterXactCallback(at_transaction_end, NULL);
-    RegisterSubXactCallback(at_subtransaction_end, NULL);
+    RegisterXactCallback(at_transaction_end, nullptr);
+    RegisterSubXactCallback(at_subtransaction_end, nullptr);
 }

@@ -20,12 +20,12 @@ static int digest_threshold = 3;
 static const struct config_enum_entry days[] = {
     {"off", 0, false},       {"monday", 1, false},   {"tuesday", 2, false},
     {"wednesday", 3, false}, {"thursday", 4, false}, {"friday", 5, false},
-    {"saturday", 6, false},  {"sunday", 7, false},   {NULL, 0, false}};
+    {"saturday", 6, false},  {"sunday", 7, false},   {nullptr, 0, false}};
 
 static bool
-check_zone(char **name, void **extra pg_attribute_unused(), GucSource source pg_attribute_unused())
+check_zone(char **name, void **, GucSource)
 {
-    if (pg_tzset(*name) != NULL)
+    if (pg_tzset(*name) != nullptr)
         return true;
     GUC_check_errhint("Use a name from pg_timezone_names, such as Europe/Berlin.");
     return false;
@@ -37,17 +37,19 @@ alert_settings_init(void)
     DefineCustomStringVariable("selfheal.slack_webhook_file",
                                "The file that holds the URL of a Slack webhook.",
                                "Without one, alerts go out by NOTIFY only.", &webhook_file, "",
-                               PGC_SUSET, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
-    DefineCustomEnumVariable("selfheal.digest_day", "The day of the weekly digest, or off.", NULL,
-                             &digest_day, digest_day, days, PGC_SUSET, 0, NULL, NULL, NULL);
-    DefineCustomIntVariable("selfheal.digest_hour", "The hour of the weekly digest.", NULL,
-                            &digest_hour, digest_hour, 0, 23, PGC_SUSET, 0, NULL, NULL, NULL);
+                               PGC_SUSET, GUC_SUPERUSER_ONLY, nullptr, nullptr, nullptr);
+    DefineCustomEnumVariable("selfheal.digest_day", "The day of the weekly digest, or off.",
+                             nullptr, &digest_day, digest_day, days, PGC_SUSET, 0, nullptr, nullptr,
+                             nullptr);
+    DefineCustomIntVariable("selfheal.digest_hour", "The hour of the weekly digest.", nullptr,
+                            &digest_hour, digest_hour, 0, 23, PGC_SUSET, 0, nullptr, nullptr,
+                            nullptr);
     DefineCustomStringVariable("selfheal.digest_timezone",
-                               "The time zone of the digest's day and hour.", NULL,
-                               &digest_timezone, "UTC", PGC_SUSET, 0, check_zone, NULL, NULL);
+                               "The time zone of the digest's day and hour.", nullptr,
+                               &digest_timezone, "UTC", PGC_SUSET, 0, check_zone, nullptr, nullptr);
     DefineCustomIntVariable(
-        "selfheal.digest_threshold", "How many new mappings in a week flag a schema.", NULL,
-        &digest_threshold, digest_threshold, 1, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
+        "selfheal.digest_threshold", "How many new mappings in a week flag a schema.", nullptr,
+        &digest_threshold, digest_threshold, 1, INT_MAX, PGC_SUSET, 0, nullptr, nullptr, nullptr);
 }
 
 bool
@@ -62,7 +64,7 @@ webhook_url(const char **problem)
     if (webhook_is_set())
         return slack_read_url(webhook_file, problem);
     *problem = "selfheal.slack_webhook_file is not set";
-    return NULL;
+    return nullptr;
 }
 
 SQL_FUNCTION(selfheal_alert_settings)
@@ -78,7 +80,7 @@ SQL_FUNCTION(selfheal_webhook_problem)
 {
     const char *problem;
 
-    if (!webhook_is_set() || webhook_url(&problem) != NULL)
+    if (!webhook_is_set() || webhook_url(&problem) != nullptr)
         PG_RETURN_NULL();
     PG_RETURN_TEXT_P(cstring_to_text(problem));
 }

@@ -36,7 +36,7 @@ start_sending(void)
 
     char *url = webhook_url(&problem);
 
-    if (url == NULL) {
+    if (url == nullptr) {
         record(alert_id, (SlackOutcome){.problem = problem, .may_retry = webhook_is_set()}, false);
         return STEP_AGAIN;
     }
@@ -55,10 +55,10 @@ start_sending(void)
 TimestampTz
 alert_step(void)
 {
-    if (sending.call != NULL) {
+    if (sending.call != nullptr) {
         const HttpReply *reply = http_poll(sending.call);
 
-        if (reply == NULL)
+        if (reply == nullptr)
             return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), HTTP_POLL_MS);
 
         /* The call is kept until its outcome is stored, so that an error here repeats no message.
@@ -67,7 +67,7 @@ alert_step(void)
         record(sending.alert_id, slack_outcome(reply), sending.is_last_part);
         worker_commit();
         http_end(sending.call);
-        sending.call = NULL;
+        sending.call = nullptr;
     }
 
     worker_begin("raising alerts");

@@ -12,7 +12,7 @@
 #include "store/registry.h"
 #include "worker/retrial.h"
 
-#define ROWS_PER_COLLECTION_BATCH 1000
+constexpr int ROWS_PER_COLLECTION_BATCH = 1000;
 
 /* Returns how many it handed out, or -1 when nothing was left to try. */
 static int
@@ -21,10 +21,10 @@ collect_batch(FunctionCallInfo fcinfo, const Lane *lane, int64 revision, int64 w
     HeldBatch *batch =
         held_batch_open(lane, revision, (int) Min(wanted, ROWS_PER_COLLECTION_BATCH));
 
-    if (batch == NULL)
+    if (batch == nullptr)
         return -1;
 
-    Hearing *hearing = hearing_open(batch, NULL);
+    Hearing *hearing = hearing_open(batch, nullptr);
     int handed_out = 0;
 
     for (int i = 0; i < batch->count; i++) {
@@ -32,13 +32,13 @@ collect_batch(FunctionCallInfo fcinfo, const Lane *lane, int64 revision, int64 w
         const HeldRecord *record = retrial->record;
 
         if (!retrial_passed(retrial)) {
-            hearing_keep(hearing, retrial, NULL);
+            hearing_keep(hearing, retrial, nullptr);
             continue;
         }
         emit_row(fcinfo, (SqlArg[]){arg_pointer(TEXTOID, record->ref),
                                     arg_jsonb(retrial->ruling.outcome.payload), arg_int(record->id),
                                     arg_time(record->group->provenance.logged_at)});
-        hearing_settle(hearing, retrial, "released", NULL, NULL);
+        hearing_settle(hearing, retrial, "released", nullptr, nullptr);
         handed_out++;
     }
     hearing_close(hearing, batch->count);
@@ -68,7 +68,7 @@ require_newest_revision(const char *schema_id, int64 revision)
 
 SQL_FUNCTION(heal_collect)
 {
-    Lane lane = {.schema_id = bare_schema_name(PG_ARGISNULL(0) ? NULL : PG_GETARG_TEXT_P(0))};
+    Lane lane = {.schema_id = bare_schema_name(PG_ARGISNULL(0) ? nullptr : PG_GETARG_TEXT_P(0))};
     int64 wanted = PG_ARGISNULL(1) ? PG_INT64_MAX : PG_GETARG_INT64(1);
 
     PreventCommandIfReadOnly("heal_collect()");
@@ -108,13 +108,13 @@ take_record(FunctionCallInfo fcinfo)
     SqlRows found = sql_run("SELECT g.schema_id FROM selfheal.held_record AS h JOIN "
                             "selfheal.record_group AS g ON g.id = h.group_id WHERE h.id = $1",
                             arg_int(id));
-    HeldBatch *batch = NULL;
+    HeldBatch *batch = nullptr;
 
     if (found.count > 0) {
         held_lock_schema(sql_text(found, 0, 0), true, true);
         batch = held_batch_open_one(id);
     }
-    if (batch == NULL)
+    if (batch == nullptr)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("record " INT64_FORMAT " is not held", id),
                 errhint("selfheal.held lists the records that wait, and selfheal.repair_log "
@@ -142,7 +142,7 @@ SQL_FUNCTION(heal_correct)
                 errhint("heal_discard() gives a held payload up."));
     record->row.corrected = PG_GETARG_JSONB_P(1);
 
-    Hearing *hearing = hearing_open(batch, NULL);
+    Hearing *hearing = hearing_open(batch, nullptr);
     Retrial *retrial = hearing->retrials;
 
     if (!retrial_passed(retrial))
@@ -155,7 +155,7 @@ SQL_FUNCTION(heal_correct)
                                    : ruling_diagnose(retrial->contract, &retrial->ruling)->cause),
             errhint("heal_errors() lists every failure."), errhidevalues());
     audit(retrial, "record corrected",
-          PG_ARGISNULL(2) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(2)));
+          PG_ARGISNULL(2) ? nullptr : TextDatumGetCString(PG_GETARG_DATUM(2)));
     record->row.corrected = retrial->ruling.outcome.payload;
     hearing_requeue(hearing, retrial);
     hearing_close(hearing, 1);
@@ -164,16 +164,16 @@ SQL_FUNCTION(heal_correct)
 
 SQL_FUNCTION(heal_discard)
 {
-    Hearing *hearing = hearing_open(take_record(fcinfo), NULL);
+    Hearing *hearing = hearing_open(take_record(fcinfo), nullptr);
     Retrial *retrial = hearing->retrials;
-    const char *reason = PG_ARGISNULL(1) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(1));
+    const char *reason = PG_ARGISNULL(1) ? nullptr : TextDatumGetCString(PG_GETARG_DATUM(1));
 
     /* A payload that cannot even be judged must not be impossible to get rid of. */
-    if (retrial->trouble != NULL)
+    if (retrial->trouble != nullptr)
         retrial->ruling =
             (Ruling){.outcome.verdict = VERDICT_HELD, .parse.cause = retrial->trouble};
     audit(retrial, "record discarded", reason);
-    hearing_settle(hearing, retrial, "discarded", reason, NULL);
+    hearing_settle(hearing, retrial, "discarded", reason, nullptr);
     hearing_close(hearing, 1);
     PG_RETURN_VOID();
 }

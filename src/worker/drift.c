@@ -14,8 +14,8 @@
 #include "worker/drift.h"
 #include "worker/dry_run.h"
 
-#define MAX_SAMPLES 150
-#define MAX_SAMPLE_BYTES ((Size) 32 * 1024 * 1024)
+constexpr int MAX_SAMPLES = 150;
+constexpr Size MAX_SAMPLE_BYTES = 32 * 1024 * 1024;
 
 typedef struct Samples {
     Contract *contract;
@@ -53,7 +53,7 @@ collect_sample(Arrival arrival, void *arg)
     controller_judge(samples->contract, arrival, &ruling);
     if (ruling.outcome.verdict == VERDICT_CLEAN || ruling.outcome.verdict == VERDICT_REPAIRED)
         return true;
-    if (ruling.parse.cause != NULL ||
+    if (ruling.parse.cause != nullptr ||
         has_symptom(ruling_diagnose(samples->contract, &ruling), "limit ")) {
         samples->unreadable++;
         return true;
@@ -110,11 +110,12 @@ try_rules(Contract *contract, const List *rules, const Samples *samples)
         bool fails_check = is_used && has_symptom(diagnosis, "check ");
 
         trial.fails_check |= fails_check;
-        if (fails_check || (trial.veto == NULL && (has_symptom(diagnosis, "conflict ") ||
-                                                   strcmp(diagnosis->failure_class, "trust") == 0)))
+        if (fails_check ||
+            (trial.veto == nullptr && (has_symptom(diagnosis, "conflict ") ||
+                                       strcmp(diagnosis->failure_class, "trust") == 0)))
             trial.veto = psprintf("with these rules a payload is still held: %s", diagnosis->cause);
     }
-    if (trial.veto == NULL && trial.healed * 2 < list_length(samples->arrived))
+    if (trial.veto == nullptr && trial.healed * 2 < list_length(samples->arrived))
         trial.veto = "these rules heal fewer than half of the payloads that were tried";
     return trial;
 }
@@ -159,9 +160,9 @@ any_source_exists(const List *rules, const Samples *samples)
 static const char *
 advised_rule_problem(const Rule *rule, Schema *schema)
 {
-    const char *malformed = rule_problem(rule, NULL);
+    const char *malformed = rule_problem(rule, nullptr);
 
-    if (malformed != NULL || rule_problem(rule, schema) == NULL)
+    if (malformed != nullptr || rule_problem(rule, schema) == nullptr)
         return malformed;
     return "a rule leads to a path that the schema does not have";
 }
@@ -172,7 +173,7 @@ read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinio
 {
     JValue root = jvalue_root(answer);
     JValue confidence = jvalue_get(root, "confidence");
-    const char *problem = NULL;
+    const char *problem = nullptr;
     ListCell *cell;
 
     *opinion = (Opinion){.rules = rules_from_json(jvalue_get(root, "rules"), &problem),
@@ -186,15 +187,15 @@ read_opinion(const Jsonb *answer, Schema *schema, const Samples *samples, Opinio
         const Rule *rule = lfirst(cell);
 
         /* Models like to list the fields that stay where they are. */
-        if (rule->to != NULL && strcmp(rule->from, rule->to) == 0 &&
+        if (rule->to != nullptr && strcmp(rule->from, rule->to) == 0 &&
             strcmp(rule->convert, "none") == 0)
             opinion->rules = foreach_delete_current(opinion->rules, cell);
-        else if (problem == NULL)
+        else if (problem == nullptr)
             problem = advised_rule_problem(rule, schema);
     }
-    if (problem == NULL && (opinion->confidence < 0 || opinion->confidence > 1))
+    if (problem == nullptr && (opinion->confidence < 0 || opinion->confidence > 1))
         problem = "its confidence is not between 0 and 1";
-    if (problem == NULL && opinion->rules != NIL && !any_source_exists(opinion->rules, samples))
+    if (problem == nullptr && opinion->rules != NIL && !any_source_exists(opinion->rules, samples))
         problem = "its rules read from paths that no held payload has";
     return problem;
 }
@@ -238,16 +239,16 @@ weigh(const Drift *drift, Contract *contract, const Samples *samples, const Opin
     decision.rules = rules_to_jsonb(proposal.rules);
     decision.masked_before = trial.example.masked_before;
     decision.masked_after = trial.example.masked_after;
-    if (proposal.proven && trial.veto == NULL && adds_a_rule(contract, proposal.rules)) {
+    if (proposal.proven && trial.veto == nullptr && adds_a_rule(contract, proposal.rules)) {
         decision.status = "accepted";
         decision.reason = "every rule has its witnesses, and nothing speaks against it";
         return decision;
     }
     decision.status = "needs_review";
     decision.reason = trial.veto ? trial.veto : "the evidence is not enough without a person";
-    if (trial.veto != NULL)
+    if (trial.veto != nullptr)
         decision.evidence = with_objection(proposal.evidence, trial.veto);
-    decision.would_heal = dry_run_held(trial.contract, drift->id, NULL, 0).healed;
+    decision.would_heal = dry_run_held(trial.contract, drift->id, nullptr, 0).healed;
     return decision;
 }
 
@@ -257,10 +258,11 @@ decide(const Drift *drift, const Jsonb *answer)
 {
     Contract *contract = registry_acquire(drift->schema_ref);
     Samples samples = read_samples(drift->id, contract);
-    Decision decision = {0};
+    Decision decision = {};
     Opinion opinion;
     const char *problem =
-        answer ? read_opinion(answer, contract->setup.knowledge.schema, &samples, &opinion) : NULL;
+        answer ? read_opinion(answer, contract->setup.knowledge.schema, &samples, &opinion)
+               : nullptr;
 
     if (samples.arrived == NIL) {
         decision.status = samples.unreadable > 0 ? "quarantined" : "accepted";
@@ -268,14 +270,14 @@ decide(const Drift *drift, const Jsonb *answer)
             samples.unreadable > 0
                 ? "no mapping is sought for a payload that cannot be read or is past a limit"
                 : "nothing is left of it";
-    } else if (answer != NULL && problem == NULL) {
+    } else if (answer != nullptr && problem == nullptr) {
         decision = weigh(drift, contract, &samples, &opinion);
         decision.opinion = opinion_to_keep(answer, &opinion);
-        if (opinion.rules != NIL && decision.rules == NULL)
+        if (opinion.rules != NIL && decision.rules == nullptr)
             problem = "its rules heal none of the held payloads";
     }
-    if (samples.arrived != NIL && (answer == NULL || problem != NULL))
-        decision = weigh(drift, contract, &samples, NULL);
+    if (samples.arrived != NIL && (answer == nullptr || problem != nullptr))
+        decision = weigh(drift, contract, &samples, nullptr);
     if (decision.wants_model && drift->may_ask_model && signal_available() &&
         strcmp(decision.status, "accepted") != 0)
         decision.status = "repair_requested";
@@ -302,10 +304,10 @@ decide_question(void *arg)
 static const char *
 decide_or_quarantine(Drift drift, const Jsonb *answer)
 {
-    Question question = {drift, answer, NULL};
+    Question question = {drift, answer, nullptr};
     const char *error = attempt(decide_question, &question);
 
-    if (error != NULL)
+    if (error != nullptr)
         drift_set_status(drift.id, "quarantined", psprintf("trying its payloads raised %s", error));
     return question.problem;
 }
@@ -327,11 +329,11 @@ static bool
 still_waits_for_answer(int64 drift_id, Drift *drift)
 {
     *drift = drift_read(drift_id);
-    if (drift->schema_id == NULL)
+    if (drift->schema_id == nullptr)
         return false;
     lock_decisions(drift->schema_id, true);
     *drift = drift_read(drift_id);
-    return drift->status != NULL && strcmp(drift->status, "repair_requested") == 0;
+    return drift->status != nullptr && strcmp(drift->status, "repair_requested") == 0;
 }
 
 const char *
@@ -339,7 +341,7 @@ drift_consider_answer(int64 drift_id, const Jsonb *answer)
 {
     Drift drift;
 
-    return still_waits_for_answer(drift_id, &drift) ? decide_or_quarantine(drift, answer) : NULL;
+    return still_waits_for_answer(drift_id, &drift) ? decide_or_quarantine(drift, answer) : nullptr;
 }
 
 void

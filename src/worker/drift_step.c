@@ -13,7 +13,7 @@
 #include "worker/steps.h"
 
 /* While a person's transaction has the lock, or rows are still being released. */
-#define BLOCKED_RETRY_MS 100
+constexpr int BLOCKED_RETRY_MS = 100;
 
 typedef struct RollbackSample {
     char *schema_ref;

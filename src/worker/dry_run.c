@@ -51,9 +51,10 @@ dry_run_held(Contract *trial, int64 drift_id, const int64 *groups, int group_cou
 
 SQL_FUNCTION(selfheal_dry_run)
 {
-    const char *problem = NULL;
+    const char *problem = nullptr;
     List *rules = rules_from_json(jvalue_root(PG_GETARG_JSONB_P(1)), &problem);
-    DryRun run = dry_run_held(contract_with_rules(call_site_acquire(fcinfo, 0), rules), 0, NULL, 0);
+    DryRun run =
+        dry_run_held(contract_with_rules(call_site_acquire(fcinfo, 0), rules), 0, nullptr, 0);
 
     registry_release();
     return call_site_row(fcinfo,

@@ -15,7 +15,7 @@
 #include "worker/dry_run.h"
 #include "worker/grouping.h"
 
-#define MAX_SYMPTOMS_PER_DRIFT 500
+constexpr int MAX_SYMPTOMS_PER_DRIFT = 500;
 
 /* An open drift, or groups that will make one. */
 typedef struct Cluster {
@@ -66,7 +66,7 @@ telling_symptoms(List *symptoms)
 static Cluster *
 final_cluster(Cluster *cluster)
 {
-    while (cluster->merged_into != NULL)
+    while (cluster->merged_into != nullptr)
         cluster = cluster->merged_into;
     return cluster;
 }
@@ -128,7 +128,7 @@ count_for_proposal(void *arg)
 {
     const Cluster *cluster = arg;
     Drift drift = drift_read(cluster->drift_id);
-    const char *problem = NULL;
+    const char *problem = nullptr;
 
     if (drift.proposal_id == 0)
         return;
@@ -190,7 +190,7 @@ limit_open_drifts(const List *clusters)
     foreach (cell, clusters) {
         Cluster *cluster = lfirst(cell);
 
-        if (cluster->merged_into != NULL)
+        if (cluster->merged_into != nullptr)
             continue;
         for (int i = list_length(open) - 1;
              list_length(open) >= MAX_OPEN_DRIFTS && cluster->drift_id == 0 && i >= 0; i--) {
@@ -203,7 +203,7 @@ limit_open_drifts(const List *clusters)
                 break;
             }
         }
-        if (cluster->merged_into == NULL)
+        if (cluster->merged_into == nullptr)
             open = lappend(open, cluster);
     }
 }

@@ -19,10 +19,10 @@
 #include "store/signal.h"
 #include "worker/launcher.h"
 
-#define RESTART_SECONDS 1
-#define SCAN_INTERVAL_MS (60 * 60 * 1000)
+constexpr int RESTART_SECONDS = 1;
+constexpr int SCAN_INTERVAL_MS = 60 * 60 * 1000;
 /* Looking for the extension in every database leaves the server's other worker slots free. */
-#define MAX_FIRST_VISITS 2
+constexpr int MAX_FIRST_VISITS = 2;
 
 extern PGDLLEXPORT void selfheal_launcher_main(Datum argument);
 
@@ -65,10 +65,10 @@ usable_databases(bool with_templates)
     StartTransactionCommand();
 
     Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
-    TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+    TableScanDesc scan = table_beginscan_catalog(catalog, 0, nullptr);
 
     MemoryContextSwitchTo(caller);
-    for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection)) != NULL;) {
+    for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection)) != nullptr;) {
         Form_pg_database database = (Form_pg_database) GETSTRUCT(row);
 
         /* A limit of -2 marks a database whose DROP was interrupted. */
@@ -93,7 +93,7 @@ schedule_unknown_databases(void)
     foreach (cell, databases) {
         DatabaseState *state = database_state_lock(lfirst_oid(cell));
 
-        if (state != NULL && state->due == DT_NOEND)
+        if (state != nullptr && state->due == DT_NOEND)
             state->due = 0;
         database_states_unlock();
     }
@@ -108,11 +108,11 @@ reap_workers(DatabaseState *states)
     pid_t pid;
 
     for (int i = 0; i < MAX_DATABASES; i++) {
-        if (handles[i] != NULL && GetBackgroundWorkerPid(handles[i], &pid) == BGWH_STOPPED) {
+        if (handles[i] != nullptr && GetBackgroundWorkerPid(handles[i], &pid) == BGWH_STOPPED) {
             pfree(handles[i]);
-            handles[i] = NULL;
+            handles[i] = nullptr;
         }
-        if (handles[i] != NULL) {
+        if (handles[i] != nullptr) {
             running++;
         } else if (states[i].worker_pid == WORKER_STARTING) {
             states[i].worker_pid = 0;
@@ -150,7 +150,7 @@ start_due_workers(void)
     for (int i = 0; i < MAX_DATABASES; i++) {
         DatabaseState *state = &states[i];
 
-        if (!OidIsValid(state->database) || state->worker_pid != 0 || handles[i] != NULL)
+        if (!OidIsValid(state->database) || state->worker_pid != 0 || handles[i] != nullptr)
             continue;
         if (!list_member_oid(usable, state->database)) {
             /* A database may be newer than the list, but not newer than the last round's. */
@@ -181,20 +181,20 @@ start_due_workers(void)
 }
 
 static void
-withdraw_latch(int code pg_attribute_unused(), Datum argument pg_attribute_unused())
+withdraw_latch(int, Datum)
 {
-    set_launcher_latch(NULL);
+    set_launcher_latch(nullptr);
 }
 
 void
-selfheal_launcher_main(Datum argument pg_attribute_unused())
+selfheal_launcher_main(Datum)
 {
     TimestampTz next_scan = 0;
 
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
-    BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+    BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
     before_shmem_exit(withdraw_latch, 0);
     set_launcher_latch(MyLatch);
     MemoryContextSwitchTo(TopMemoryContext);

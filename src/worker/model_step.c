@@ -14,10 +14,10 @@
 #include "worker/steps.h"
 
 /* The most that selfheal.llm_limit allows. */
-#define MOST_CALLS_IN_FLIGHT 64
+constexpr int MOST_CALLS_IN_FLIGHT = 64;
 
 /* How often the tables are read while calls are in flight, or something is locked. */
-#define LOOK_INTERVAL_MS 100
+constexpr int LOOK_INTERVAL_MS = 100;
 
 static Exchange *in_flight[MOST_CALLS_IN_FLIGHT];
 static int in_flight_count;
@@ -44,7 +44,7 @@ judge_reply(void *arg)
     turn->result = exchange_judge(turn->exchange, &task.question);
     if (turn->result.outcome == CALL_ACCEPTED) {
         turn->result.reason = task_check_meaning(&task, turn->result.value);
-        if (turn->result.reason != NULL) {
+        if (turn->result.reason != nullptr) {
             turn->result.outcome = CALL_INVALID;
             turn->result.failed_check = "meaning";
         }
@@ -59,7 +59,7 @@ write_back(Turn *turn)
     const Request *request = turn->request;
     CallResult *result = &turn->result;
 
-    if (request->obsolete != NULL && request->kind != REQUEST_DRIFT) {
+    if (request->obsolete != nullptr && request->kind != REQUEST_DRIFT) {
         /* Its answer may repeat what has been erased. */
         queue_end_call(
             turn->exchange->call_id,
@@ -69,7 +69,7 @@ write_back(Turn *turn)
 
     const char *error = attempt(judge_reply, turn);
 
-    if (error != NULL) {
+    if (error != nullptr) {
         result->outcome = CALL_INVALID;
         result->failed_check = "meaning";
         result->was_sent = true;
@@ -77,12 +77,12 @@ write_back(Turn *turn)
     }
     queue_end_call(turn->exchange->call_id, result);
     if (result->outcome == CALL_ACCEPTED)
-        queue_finish(request, request->kind == REQUEST_EXTRACT ? "needs_review" : "accepted", NULL,
-                     request->kind == REQUEST_DRIFT ? NULL : result->value);
+        queue_finish(request, request->kind == REQUEST_EXTRACT ? "needs_review" : "accepted",
+                     nullptr, request->kind == REQUEST_DRIFT ? nullptr : result->value);
     else if (result->outcome == CALL_REFUSED)
-        queue_finish(request, "refused", result->reason, NULL);
-    else if (result->failed_check != NULL && strcmp(result->failed_check, "meaning") == 0)
-        queue_finish(request, "failed", result->reason, NULL);
+        queue_finish(request, "refused", result->reason, nullptr);
+    else if (result->failed_check != nullptr && strcmp(result->failed_check, "meaning") == 0)
+        queue_finish(request, "failed", result->reason, nullptr);
 }
 
 /* False while a person's transaction is deciding drifts of the same schema. */
@@ -92,10 +92,10 @@ settle(Exchange *exchange)
     worker_begin("checking a model's answer");
 
     Turn turn = {.request = queue_request_of_call(exchange->call_id), .exchange = exchange};
-    bool may_go_on = turn.request == NULL || turn.request->kind != REQUEST_DRIFT ||
+    bool may_go_on = turn.request == nullptr || turn.request->kind != REQUEST_DRIFT ||
                      lock_decisions(turn.request->schema_id, false);
 
-    if (may_go_on && turn.request != NULL)
+    if (may_go_on && turn.request != nullptr)
         write_back(&turn);
     worker_commit();
     return may_go_on;
@@ -125,16 +125,17 @@ climb_ladder(void *arg)
     Task task = task_open(request);
     Rung rung = ladder_next(&task.question, models_enabled(), queue_past_calls(request),
                             GetCurrentTimestamp());
-    const char *nothing_to_ask = rung.model != NULL ? task_write_messages(&task, rung.model) : NULL;
+    const char *nothing_to_ask =
+        rung.model != nullptr ? task_write_messages(&task, rung.model) : nullptr;
 
-    if (nothing_to_ask != NULL)
-        queue_finish(request, "cancelled", nothing_to_ask, NULL);
-    else if (rung.model != NULL)
+    if (nothing_to_ask != nullptr)
+        queue_finish(request, "cancelled", nothing_to_ask, nullptr);
+    else if (rung.model != nullptr)
         turn->exchange = exchange_begin(request, &task.question, &rung);
     else if (rung.retry_at != 0)
         queue_postpone(request, rung.retry_at, rung.reason);
     else
-        queue_finish(request, "failed", rung.reason, NULL);
+        queue_finish(request, "failed", rung.reason, nullptr);
     task_close(&task);
 }
 
@@ -144,10 +145,10 @@ take_up_request(void)
 {
     Turn turn = {.request = queue_claim()};
 
-    if (turn.request == NULL)
+    if (turn.request == nullptr)
         return false;
-    if (turn.request->obsolete != NULL) {
-        queue_finish(turn.request, "cancelled", turn.request->obsolete, NULL);
+    if (turn.request->obsolete != nullptr) {
+        queue_finish(turn.request, "cancelled", turn.request->obsolete, nullptr);
         return true;
     }
     /* An erasure holds this lock, and would miss a prompt made of the records that it removes. */
@@ -160,9 +161,9 @@ take_up_request(void)
 
     const char *error = attempt(climb_ladder, &turn);
 
-    if (error != NULL)
-        queue_finish(turn.request, "failed", psprintf("preparing it raised %s", error), NULL);
-    else if (turn.exchange != NULL) {
+    if (error != nullptr)
+        queue_finish(turn.request, "failed", psprintf("preparing it raised %s", error), nullptr);
+    else if (turn.exchange != nullptr) {
         /* Nothing is sent before the first poll, which follows the commit. */
         MemoryContextSetParent(turn.exchange->context, TopMemoryContext);
         in_flight[in_flight_count++] = turn.exchange;

@@ -10,7 +10,7 @@
 #include "worker/model_task.h"
 
 /* More of a schema would add to the bill, and not to the answer. */
-#define MOST_DRIFT_PROMPT_BYTES 48000
+constexpr int MOST_DRIFT_PROMPT_BYTES = 48000;
 
 static const char extraction_instructions[] =
     "The next message is a text that holds one record. Extract the record. Copy each value exactly "
@@ -23,7 +23,7 @@ task_open(const Request *request)
 {
     Task task = {.request = request, .question.strict_only = request->high_risk};
 
-    if (request->schema_id != NULL)
+    if (request->schema_id != nullptr)
         task.contract =
             registry_acquire(psprintf("%s@%s", request->schema_id, request->schema_version));
     if (request->kind == REQUEST_DRIFT) {
@@ -33,7 +33,7 @@ task_open(const Request *request)
 
     JValue envelope = jvalue_root(request->envelope);
 
-    if (task.contract != NULL)
+    if (task.contract != nullptr)
         task.question.forms = list_make1(form_registered(task.contract));
     else
         question_read_inline_forms(&task.question, envelope);
@@ -46,7 +46,7 @@ task_open(const Request *request)
 void
 task_close(Task *task)
 {
-    if (task->contract != NULL)
+    if (task->contract != nullptr)
         registry_release();
 }
 
@@ -63,7 +63,7 @@ write_drift_messages(Task *task, const Model *model)
     task->question.messages =
         drift_messages(task->contract->setup.knowledge.schema, request->symptoms, samples,
                        request->send_values, Min(room, MOST_DRIFT_PROMPT_BYTES));
-    return NULL;
+    return nullptr;
 }
 
 const char *
@@ -85,7 +85,7 @@ task_write_messages(Task *task, const Model *model)
             lappend(task->question.messages,
                     message_make(json_string(message, "role"), json_string(message, "content")));
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *
@@ -95,14 +95,15 @@ task_check_meaning(Task *task, const Jsonb *answer)
 
     if (request->kind == REQUEST_DRIFT)
         return queue_reopen_drift(request) ? drift_consider_answer(request->drift_id, answer)
-                                           : NULL;
+                                           : nullptr;
     if (request->kind == REQUEST_EXTRACT &&
         !record_is_grounded(jvalue_root(answer),
                             json_string(jvalue_root(request->envelope), "source")))
         return "the record has a value that the source text does not";
 
     const char *check =
-        task->contract != NULL ? contract_failed_check(task->contract, answer) : NULL;
+        task->contract != nullptr ? contract_failed_check(task->contract, answer) : nullptr;
 
-    return check != NULL ? psprintf("the answer fails the business check \"%s\"", check) : NULL;
+    return check != nullptr ? psprintf("the answer fails the business check \"%s\"", check)
+                            : nullptr;
 }

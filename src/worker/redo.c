@@ -47,7 +47,7 @@ static Healer *
 make_replayer(RedoPage *page, const PastGroup *group)
 {
     Contract *contract = acquire(page, group->exact_schema_ref);
-    const char *problem = NULL;
+    const char *problem = nullptr;
     ListCell *cell;
 
     contract_healer(contract);
@@ -70,9 +70,9 @@ replay(RedoPage *page, const Redo *redo)
         redo->record->original.payload ? redo->record->original.payload : redo->ruling.parse.value;
     Outcome outcome;
 
-    if (payload == NULL || jvalue_count(jvalue_root(group->changes)) == 0)
+    if (payload == nullptr || jvalue_count(jvalue_root(group->changes)) == 0)
         return payload;
-    if (group->replayer == NULL)
+    if (group->replayer == nullptr)
         group->replayer = make_replayer(page, group);
     healer_run(group->replayer, payload, &outcome);
     return healer_attempt(&outcome);
@@ -91,8 +91,8 @@ derive(RedoPage *page, Redo *redo)
     const PastRecord *record = redo->record;
     const PastGroup *group = record->group;
 
-    if (record->original.payload == NULL && record->original.raw_text == NULL) {
-        redo->status = group->is_tainted || group->is_unsolved ? "expired" : NULL;
+    if (record->original.payload == nullptr && record->original.raw_text == nullptr) {
+        redo->status = group->is_tainted || group->is_unsolved ? "expired" : nullptr;
         return false;
     }
     redo->contract =
@@ -104,7 +104,7 @@ derive(RedoPage *page, Redo *redo)
     if (verdict == VERDICT_HELD && !group->is_tainted)
         return false;
     redo->old = replay(page, redo);
-    if (verdict == VERDICT_HELD || redo->old == NULL ||
+    if (verdict == VERDICT_HELD || redo->old == nullptr ||
         (group->was_kept && (fills_another_column(page) || redo->ruling.parse.fixes != 0)) ||
         !jvalue_equal(jvalue_root(redo->old), jvalue_root(redo->ruling.outcome.payload)))
         return true;
@@ -126,11 +126,11 @@ stored_then(const RedoPage *page, const Redo *redo)
 
     if (redo->record->group->was_kept && fills_another_column(page))
         return 0;
-    if (redo->old == NULL)
+    if (redo->old == nullptr)
         return attachment->source_type == JSONBOID || fills_another_column(page)
                    ? 0
                    : PointerGetDatum(redo->record->original.raw_text);
-    return attachment_stored_value(attachment, (Arrival){0},
+    return attachment_stored_value(attachment, (Arrival){},
                                    &(Ruling){.outcome.payload = redo->old});
 }
 
@@ -142,7 +142,7 @@ parcel_of(const RedoPage *page, const Redo *redo, const Provenance *from)
     RowFacts *row = palloc0(sizeof(RowFacts));
     Datum old = stored_then(page, redo);
 
-    if (record->row_key != NULL && ARR_DIMS(record->row_key)[0] == attachment->key_count)
+    if (record->row_key != nullptr && ARR_DIMS(record->row_key)[0] == attachment->key_count)
         row->row_values = record->row_key;
     row->prior_known = true;
     row->prior_hash = stored_payload_hash(attachment, old, old == 0);
@@ -161,11 +161,11 @@ parcel_of(const RedoPage *page, const Redo *redo, const Provenance *from)
 static void
 hand_back(Redo *redo)
 {
-    redo->parcel = NULL;
+    redo->parcel = nullptr;
     if (redo->ruling.outcome.verdict != VERDICT_HELD) {
         redo->status = "returned";
         redo->outcome = "redone";
-    } else if (redo->record->group->provenance.attachment == NULL) {
+    } else if (redo->record->group->provenance.attachment == nullptr) {
         redo->status = redo->outcome = "held";
     } else {
         /* Held, it would later be inserted beside its wrong row. */
@@ -213,7 +213,7 @@ derive_page(RedoPage *page)
             redo->status = "left_out";
             continue;
         }
-        if (page->target == NULL) {
+        if (page->target == nullptr) {
             hand_back(redo);
             continue;
         }
@@ -223,7 +223,7 @@ derive_page(RedoPage *page)
     if (count > 0)
         deliver(page->target, parcels, count, 0);
     for (int i = 0; i < page->count; i++)
-        if (page->redos[i].parcel != NULL)
+        if (page->redos[i].parcel != nullptr)
             follow_fate(&page->redos[i]);
 }
 
@@ -242,7 +242,7 @@ log_again(const RedoPage *page, Journal *journal, const Redo *redo)
                      .ref = past->ref,
                      .row.row_key = redo->parcel ? redo->parcel->key : past->row_key};
 
-    if (redo->parcel != NULL && redo->parcel->stored == 0) {
+    if (redo->parcel != nullptr && redo->parcel->stored == 0) {
         record.row = *redo->parcel->row;
         record.row.row_values = redo->parcel->key;
         record.row.note = from.reason = "its row has the revoked mapping's result until it heals";
@@ -262,11 +262,11 @@ report(FunctionCallInfo fcinfo, const Redo *redo)
 
     emit_row(
         fcinfo,
-        (SqlArg[]){arg_pointer(TEXTOID, record->ref), arg_jsonb(is_done ? NULL : redo->old),
-                   arg_jsonb(is_done ? NULL : redo->ruling.outcome.payload), arg_int(record->id),
+        (SqlArg[]){arg_pointer(TEXTOID, record->ref), arg_jsonb(is_done ? nullptr : redo->old),
+                   arg_jsonb(is_done ? nullptr : redo->ruling.outcome.payload), arg_int(record->id),
                    arg_text(redo->status), arg_text(record->group->provenance.source_table),
                    arg_pointer(TEXTARRAYOID, parcel && parcel->key ? parcel->key : record->row_key),
-                   arg_text(parcel ? parcel->note : NULL)});
+                   arg_text(parcel ? parcel->note : nullptr)});
 }
 
 static void
@@ -276,7 +276,7 @@ open_target(RedoPage *page, const PastGroup *group)
         return;
     LockRelationOid(group->table, RowExclusiveLock);
     page->target = target_open(group->table, group->provenance.attachment);
-    if (page->target == NULL)
+    if (page->target == nullptr)
         return;
 
     const Attachment *attachment = page->target->attachment;
@@ -300,22 +300,22 @@ redo_page(FunctionCallInfo fcinfo, const List *records)
     open_target(&page, page.redos->record->group);
     derive_page(&page);
     for (int i = 0; i < page.count; i++)
-        if (page.redos[i].outcome != NULL)
+        if (page.redos[i].outcome != nullptr)
             moved = lappend(moved, page.redos[i].record);
     history_remove(moved);
 
     Journal *journal = journal_open(CurrentMemoryContext);
 
     for (int i = 0; i < page.count; i++) {
-        if (page.redos[i].outcome != NULL)
+        if (page.redos[i].outcome != nullptr)
             log_again(&page, journal, &page.redos[i]);
-        if (page.redos[i].status != NULL)
+        if (page.redos[i].status != nullptr)
             report(fcinfo, &page.redos[i]);
     }
     journal_close(journal);
     while (page.acquired-- > 0)
         registry_release();
-    if (page.target != NULL)
+    if (page.target != nullptr)
         target_close(page.target);
 }
 
@@ -349,12 +349,12 @@ redo_records(FunctionCallInfo fcinfo, SqlArg schema_id, SqlArg mapping_id)
 
 SQL_FUNCTION(heal_redo_mapping)
 {
-    redo_records(fcinfo, arg_text(NULL), arg_int(PG_GETARG_INT64(0)));
+    redo_records(fcinfo, arg_text(nullptr), arg_int(PG_GETARG_INT64(0)));
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(heal_redo_schema)
 {
-    redo_records(fcinfo, arg_pointer(TEXTOID, PG_GETARG_TEXT_P(0)), arg_pointer(INT8OID, NULL));
+    redo_records(fcinfo, arg_pointer(TEXTOID, PG_GETARG_TEXT_P(0)), arg_pointer(INT8OID, nullptr));
     PG_RETURN_VOID();
 }

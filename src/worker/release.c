@@ -17,10 +17,10 @@
 #include "worker/release.h"
 #include "worker/retrial.h"
 
-#define ROWS_PER_BATCH 4000
+constexpr int ROWS_PER_BATCH = 4000;
 /* Far below deadlock_timeout, so that release gives way before a load could be cancelled. */
 #define LOCK_PATIENCE "25ms"
-#define RETRY_MILLISECONDS 250
+constexpr int RETRY_MILLISECONDS = 250;
 
 typedef struct Turn {
     const Lane *lane;
@@ -48,7 +48,7 @@ record_fate(Hearing *hearing, const Retrial *retrial, const Parcel *parcel)
     switch (parcel->fate) {
     case FATE_WRITTEN:
     case FATE_AS_LEFT:
-        hearing_settle(hearing, retrial, parcel->from->redo_by ? "redone" : "released", NULL,
+        hearing_settle(hearing, retrial, parcel->from->redo_by ? "redone" : "released", nullptr,
                        parcel->key);
         break;
     case FATE_SUPERSEDED:
@@ -97,7 +97,7 @@ release_into(const Target *target, Hearing *hearing, bool *has_written)
         const Retrial *retrial = &hearing->retrials[i];
 
         if (!retrial_passed(retrial))
-            hearing_keep(hearing, retrial, NULL);
+            hearing_keep(hearing, retrial, nullptr);
         else if (next < delivered)
             record_fate(hearing, retrial, &parcels[next++]);
         else
@@ -111,17 +111,17 @@ release_lane(const Lane *lane, const Target *target)
 {
     HeldBatch *batch = held_batch_open(lane, registry_revision(lane->schema_id), ROWS_PER_BATCH);
 
-    if (batch == NULL)
+    if (batch == nullptr)
         return false;
 
-    Hearing *hearing = hearing_open(batch, target ? target->attachment->schema_id : NULL);
+    Hearing *hearing = hearing_open(batch, target ? target->attachment->schema_id : nullptr);
     bool has_written = false;
     int tried = target ? release_into(target, hearing, &has_written) : batch->count;
 
-    for (int i = 0; target == NULL && i < tried; i++)
-        hearing_keep(hearing, &hearing->retrials[i], NULL);
+    for (int i = 0; target == nullptr && i < tried; i++)
+        hearing_keep(hearing, &hearing->retrials[i], nullptr);
     hearing_close(hearing, tried);
-    if (target != NULL && target_is_referenced(target))
+    if (target != nullptr && target_is_referenced(target))
         held_retry_dependants(lane, has_written);
     return tried > 0 || batch->count == 0;
 }
@@ -131,12 +131,13 @@ take_turn(void *arg)
 {
     Turn *turn = arg;
     const Lane *lane = turn->lane;
-    Target *target = NULL;
+    Target *target = nullptr;
 
     if (!held_lock_lane(lane, false))
         return;
-    if (lane->attachment != NULL && (!ConditionalLockRelationOid(lane->table, RowExclusiveLock) ||
-                                     (target = target_open(lane->table, lane->attachment)) == NULL))
+    if (lane->attachment != nullptr &&
+        (!ConditionalLockRelationOid(lane->table, RowExclusiveLock) ||
+         (target = target_open(lane->table, lane->attachment)) == nullptr))
         return;
 
     int level = NewGUCNestLevel();
@@ -149,7 +150,7 @@ take_turn(void *arg)
     turn->advanced = release_lane(lane, target);
     PopActiveSnapshot();
     AtEOXact_GUC(true, level);
-    if (target != NULL)
+    if (target != nullptr)
         target_close(target);
 }
 
@@ -159,8 +160,8 @@ advance_a_lane(const List *lanes)
 {
     /* Lanes take turns, so that a long release does not starve a short one. */
     static unsigned int turns;
-    const Lane *failed = NULL;
-    const char *problem = NULL;
+    const Lane *failed = nullptr;
+    const char *problem = nullptr;
 
     for (int i = 0; i < list_length(lanes); i++) {
         Turn turn = {list_nth(lanes, (int) (turns++ % list_length(lanes))), false};
@@ -174,7 +175,7 @@ advance_a_lane(const List *lanes)
             problem = failure_describe(&failure);
         }
     }
-    if (failed != NULL)
+    if (failed != nullptr)
         ereport(
             ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("could not release held rows of schema \"%s\": %s", failed->schema_id, problem),
@@ -217,9 +218,9 @@ release_step(void)
     TimestampTz next = STEP_AGAIN;
 
     worker_begin("releasing held rows");
-    if (!release_batch(NULL, false)) {
+    if (!release_batch(nullptr, false)) {
         placements_prune();
-        next = held_due_lanes(NULL) == NIL
+        next = held_due_lanes(nullptr) == NIL
                    ? STEP_IDLE
                    : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MILLISECONDS);
     }

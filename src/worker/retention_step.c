@@ -7,12 +7,12 @@
 #include "store/retention.h"
 #include "worker/steps.h"
 
-#define TALLY_ROWS_PER_BATCH 50000
+constexpr int TALLY_ROWS_PER_BATCH = 50000;
 /* Longer than the worker would wait, so that it still leaves between passes. */
-#define SHORTEST_INTERVAL_MS 5000
-#define LONGEST_INTERVAL_MS (10 * 60 * 1000)
+constexpr int SHORTEST_INTERVAL_MS = 5000;
+constexpr int LONGEST_INTERVAL_MS = 10 * 60 * 1000;
 /* How long a pass may run before the other steps have their turn. */
-#define TURN_MS 50
+constexpr int TURN_MS = 50;
 
 static MemoryContext pass_context;
 static List *unfinished; /* the subjects that the running pass has yet to finish */
@@ -22,7 +22,7 @@ static int64 interval_ms;
 static void
 begin_pass(void)
 {
-    if (pass_context == NULL)
+    if (pass_context == nullptr)
         pass_context =
             AllocSetContextCreate(TopMemoryContext, "selfheal retention", ALLOCSET_SMALL_SIZES);
     MemoryContextReset(pass_context);

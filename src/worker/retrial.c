@@ -35,7 +35,7 @@ judge_the_rest(void *arg)
 
         CHECK_FOR_INTERRUPTS();
         controller_judge(retrial->contract,
-                         record->row.corrected ? (Arrival){record->row.corrected, NULL}
+                         record->row.corrected ? (Arrival){record->row.corrected, nullptr}
                                                : record->arrival,
                          &retrial->ruling);
     }
@@ -93,7 +93,7 @@ void
 hearing_settle(Hearing *hearing, const Retrial *retrial, const char *outcome, const char *reason,
                const ArrayType *row_key)
 {
-    if (reason == NULL && retrial->record->row.corrected != NULL)
+    if (reason == nullptr && retrial->record->row.corrected != nullptr)
         reason = REASON_CORRECTED;
     move_record(hearing, retrial, outcome, reason, (RowFacts){.row_key = row_key});
 }
@@ -128,7 +128,7 @@ hearing_keep(Hearing *hearing, const Retrial *retrial, const char *note)
     const HeldRecord *record = retrial->record;
     RowFacts row = record->row;
 
-    if (retrial->trouble != NULL) {
+    if (retrial->trouble != nullptr) {
         if (!notes_are_equal(row.note, retrial->trouble))
             held_record_set_note(record, retrial->trouble);
         return;
@@ -145,7 +145,7 @@ hearing_requeue(Hearing *hearing, const Retrial *retrial)
 {
     RowFacts row = retrial->record->row;
 
-    row.note = NULL;
+    row.note = nullptr;
     retrial->record->group->provenance.is_due = true;
     move_record(hearing, retrial, "held", REASON_CORRECTED, row);
 }

@@ -24,7 +24,7 @@ extern Hearing *hearing_open(HeldBatch *batch, const char *schema_ref);
 static inline bool
 retrial_passed(const Retrial *retrial)
 {
-    return retrial->trouble == NULL && retrial->ruling.outcome.verdict != VERDICT_HELD;
+    return retrial->trouble == nullptr && retrial->ruling.outcome.verdict != VERDICT_HELD;
 }
 
 /* Moves a record to the log. */

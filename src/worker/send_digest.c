@@ -10,8 +10,8 @@
 #include "worker/alert_settings.h"
 #include "worker/launcher.h"
 
-#define ATTEMPTS 3
-#define LONGEST_WAIT_MS 10000
+constexpr int ATTEMPTS = 3;
+constexpr int LONGEST_WAIT_MS = 10000;
 
 static void
 pause_for(int64 milliseconds)
@@ -58,7 +58,7 @@ SQL_FUNCTION(heal_send_digest)
     char *url = webhook_url(&problem);
     List *messages = slack_messages(alert.title, alert.details, alert.next_sql);
 
-    if (url == NULL)
+    if (url == nullptr)
         raise_unsent(problem,
                      "selfheal.slack_webhook_file must name a file that the server can read.");
     foreach (cell, messages) {
@@ -67,13 +67,13 @@ SQL_FUNCTION(heal_send_digest)
 
         SlackOutcome outcome = send_message(url, lfirst(cell));
 
-        if (outcome.problem != NULL && !(outcome.may_retry && signal_available()))
+        if (outcome.problem != nullptr && !(outcome.may_retry && signal_available()))
             raise_unsent(outcome.problem, outcome.may_retry
                                               ? "Try again later."
                                               : "Check the URL in selfheal.slack_webhook_file.");
         outbox_record(alert.id, outcome.problem,
-                      outcome.problem == NULL && lnext(messages, cell) == NULL);
-        if (outcome.problem != NULL) {
+                      outcome.problem == nullptr && lnext(messages, cell) == nullptr);
+        if (outcome.problem != nullptr) {
             outbox_pause(Max(outcome.retry_after_ms, SLACK_PAUSE_MS), true);
             wake_worker_at_commit();
             ereport(WARNING, errmsg("the digest has not reached Slack yet: %s", outcome.problem),

@@ -20,8 +20,8 @@
 #include "worker/launcher.h"
 #include "worker/release.h"
 
-#define FIRST_POLL_MS 2
-#define LONGEST_POLL_MS 50
+constexpr int FIRST_POLL_MS = 2;
+constexpr int LONGEST_POLL_MS = 50;
 
 static void
 require_visible_to_worker(const char *schema_id)
@@ -57,7 +57,7 @@ work_in_place(const char *schema_id)
 static bool
 may_commit(FunctionCallInfo fcinfo)
 {
-    return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+    return fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
            !((CallContext *) fcinfo->context)->atomic && !SPI_inside_nonatomic_context() &&
            !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
@@ -162,7 +162,7 @@ SQL_FUNCTION(selfheal_worker_state)
                    {INT4OID, Int32GetDatum(mine.worker_pid), mine.worker_pid <= 0},
                    {TIMESTAMPTZOID, TimestampTzGetDatum(mine.heartbeat), mine.heartbeat == 0},
                    arg_bool(mine.starved),
-                   arg_text(mine.last_error[0] ? mine.last_error : NULL)});
+                   arg_text(mine.last_error[0] ? mine.last_error : nullptr)});
 }
 
 SQL_FUNCTION(selfheal_library_version)

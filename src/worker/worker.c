@@ -24,15 +24,15 @@
 #include "worker/release.h"
 #include "worker/steps.h"
 
-#define LINGER_MS 1000
+constexpr int LINGER_MS = 1000;
 /* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
-#define LONGEST_REST_MS 1000
-#define LOOK_AGAIN_MS (60 * 1000)
-#define STAY_IF_DUE_WITHIN_MS 3000
+constexpr int LONGEST_REST_MS = 1000;
+constexpr int LOOK_AGAIN_MS = 60 * 1000;
+constexpr int STAY_IF_DUE_WITHIN_MS = 3000;
 /* Commits that come faster than this share a round. */
-#define ROUND_INTERVAL_MS 10
-#define FIRST_BACKOFF_MS 500
-#define LONGEST_BACKOFF_MS (5 * 60 * 1000)
+constexpr int ROUND_INTERVAL_MS = 10;
+constexpr int FIRST_BACKOFF_MS = 500;
+constexpr int LONGEST_BACKOFF_MS = 5 * 60 * 1000;
 
 typedef struct Step {
     const char *name;
@@ -66,7 +66,7 @@ static Step steps[] = {
     {.name = "retention", .run = retention_step},
 };
 
-StaticAssertDecl(lengthof(steps) <= MAX_WORKER_STEPS, "each step has a back-off in shared memory");
+static_assert(lengthof(steps) <= MAX_WORKER_STEPS, "each step has a back-off in shared memory");
 
 static MemoryContext step_context;
 static Oid served_extension;
@@ -114,7 +114,7 @@ worker_commit(void)
     PopActiveSnapshot();
     CommitTransactionCommand();
     MemoryContextSwitchTo(step_context);
-    pgstat_report_activity(STATE_IDLE, NULL);
+    pgstat_report_activity(STATE_IDLE, nullptr);
     pgstat_report_stat(false);
 }
 
@@ -210,7 +210,7 @@ run_step(Step *step)
             psprintf("%s: %s", step->name, failure_explain(failure_catch(step_context)));
 
         AbortOutOfAnyTransaction();
-        pgstat_report_activity(STATE_IDLE, NULL);
+        pgstat_report_activity(STATE_IDLE, nullptr);
         /* Dropping the extension pulls the tables from under a step. */
         if (look_around() != PROSPECT_WORK)
             step->due = STEP_AGAIN;
@@ -264,7 +264,7 @@ leave_until(TimestampTz due)
     } else if (!woken) {
         state->due = due;
         state->worker_pid = 0;
-        state->worker_latch = NULL;
+        state->worker_latch = nullptr;
     }
     database_states_unlock();
     if (!woken)
@@ -287,7 +287,7 @@ rest(TimestampTz due, TimestampTz earliest)
 
 /* A worker that is terminated is started again. */
 static void
-at_exit(int code pg_attribute_unused(), Datum database)
+at_exit(int, Datum database)
 {
     LWLockReleaseAll();
 
@@ -296,7 +296,7 @@ at_exit(int code pg_attribute_unused(), Datum database)
     for (int i = 0; i < MAX_DATABASES; i++) {
         if (states[i].database == DatumGetObjectId(database) && states[i].worker_pid == MyProcPid) {
             states[i].worker_pid = 0;
-            states[i].worker_latch = NULL;
+            states[i].worker_latch = nullptr;
             states[i].due = 0;
             states[i].not_before =
                 TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WORKER_RETRY_MS);
@@ -312,7 +312,7 @@ take_post(Datum database)
     before_shmem_exit(at_exit, database);
 
     DatabaseState *state = database_state_lock(DatumGetObjectId(database));
-    bool is_taken = state == NULL || state->worker_pid > 0;
+    bool is_taken = state == nullptr || state->worker_pid > 0;
 
     if (!is_taken) {
         state->worker_pid = MyProcPid;

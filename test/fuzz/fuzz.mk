@@ -2,14 +2,14 @@
 
 FUZZ_SECONDS ?= 30
 FUZZ_SEED ?= 1
-FUZZ_CC ?= clang
+FUZZ_CC ?= clang-22
 FUZZ_DIR = build/fuzz
 FUZZ_SOURCES = $(wildcard src/json/parse*.c test/fuzz/*.c)
 
 $(FUZZ_DIR)/parser: $(FUZZ_SOURCES) $(wildcard src/*.h src/json/*.h test/fuzz/*.h) \
 		| build/include/xlocale.h
 	@mkdir -p $(@D)
-	$(FUZZ_CC) -std=gnu11 -O1 -g -Wall -Wextra -isystem $(includedir_server) $(CPPFLAGS) \
+	$(FUZZ_CC) $(C_STANDARD) -O1 -g -Wall -Wextra -isystem $(includedir_server) $(CPPFLAGS) \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) \
 		-L$(pkglibdir) -L$(libdir) -lpgcommon -lpgport -lm
 

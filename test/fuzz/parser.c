@@ -17,9 +17,9 @@ parse(const char *text, size_t length, ParseOptions options)
 
     parse_document(copy, length, options, &result);
     free(copy);
-    require((result.value == NULL) == (result.cause != NULL));
-    require(result.value != NULL ||
-            (result.detail != NULL && result.line >= 1 && result.column >= 1 &&
+    require((result.value == nullptr) == (result.cause != nullptr));
+    require(result.value != nullptr ||
+            (result.detail != nullptr && result.line >= 1 && result.column >= 1 &&
              (size_t) result.line + result.column <= length + 2));
     return result;
 }
@@ -27,13 +27,14 @@ parse(const char *text, size_t length, ParseOptions options)
 static bool
 same_bytes(const Jsonb *a, const Jsonb *b)
 {
-    return a != NULL && b != NULL && VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
+    return a != nullptr && b != nullptr && VARSIZE(a) == VARSIZE(b) &&
+           memcmp(a, b, VARSIZE(a)) == 0;
 }
 
 static bool
 has_cause(ParseResult result, const char *cause)
 {
-    return result.cause != NULL && strcmp(result.cause, cause) == 0;
+    return result.cause != nullptr && strcmp(result.cause, cause) == 0;
 }
 
 /* Valid JSON needs no repair, and any other text that is accepted says what was done to it. */
@@ -43,8 +44,8 @@ check_against_grammar(const char *text, size_t length, ParseResult result)
     char *terminated = strndup(text, length);
 
     if (!is_valid_json(terminated))
-        require(result.value == NULL || (result.fixes & ~FIXES_OF_VALID_JSON) != 0);
-    else if (result.value != NULL)
+        require(result.value == nullptr || (result.fixes & ~FIXES_OF_VALID_JSON) != 0);
+    else if (result.value != nullptr)
         require((result.fixes & ~FIXES_OF_VALID_JSON) == 0);
     else
         require(has_cause(result, "duplicate_key") || has_cause(result, "unrepresentable") ||
@@ -63,11 +64,11 @@ check_clean_text(const Jsonb *value, size_t cut)
     print_json(out, jvalue_root(value));
     fclose(out);
 
-    ParseResult again = parse(text, length, (ParseOptions){0});
+    ParseResult again = parse(text, length, (ParseOptions){});
 
     require(again.fixes == 0 && same_bytes(again.value, value));
     if (!JB_ROOT_IS_SCALAR(value))
-        require(has_cause(parse(text, 1 + cut % (length - 1), (ParseOptions){0}), "truncated"));
+        require(has_cause(parse(text, 1 + cut % (length - 1), (ParseOptions){}), "truncated"));
     free(again.value);
     free(text);
 }
@@ -78,18 +79,18 @@ check_records(const char *text, size_t length, ParseOptions options, ParseResult
 {
     RecordReader *reader = parse_records(text, length, options);
     const char *end = text;
-    bool valid = whole.value != NULL && whole.fixes == 0;
+    bool valid = whole.value != nullptr && whole.fixes == 0;
     int count = 0;
     int line = 1;
 
     for (ParsedRecord record; parse_next_record(reader, &record); count++) {
         require(record.raw >= end && record.raw_length > 0 && record.line >= line);
         require(is_valid_utf8(record.raw, record.raw_length));
-        require(record.result.value != NULL || record.result.line >= record.line);
+        require(record.result.value != nullptr || record.result.line >= record.line);
         require(!valid || same_bytes(record.result.value, whole.value));
         end = record.raw + record.raw_length;
         line = record.line;
-        if (record.result.value != NULL) {
+        if (record.result.value != nullptr) {
             ParseResult alone = parse(record.raw, record.raw_length, options);
 
             require(same_bytes(alone.value, record.result.value));
@@ -114,7 +115,7 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
     ParseResult result = parse(text, size, options);
 
     check_against_grammar(text, size, result);
-    if (result.value != NULL)
+    if (result.value != nullptr)
         check_clean_text(result.value, size * 31 + data[size / 2]);
     check_records(text, size, options, result);
     free(result.value);
