@@ -18,6 +18,15 @@ contest(Overlay *overlay, const Link *link, const char *reason)
     link_withhold(overlay, link, reason);
 }
 
+static void
+veto_moves_above(const Place *place)
+{
+    for (const Place *above = place->parent; above; above = above->parent)
+        if (above->link)
+            link_veto(above->link,
+                      psprintf("the values at %s are unlike the field's", place->path));
+}
+
 static bool
 try_link(Overlay *overlay, Link *link)
 {
@@ -38,6 +47,9 @@ try_link(Overlay *overlay, Link *link)
         !place->parent_shape->closed)
         return false;
     link_fit(overlay, link);
+    /* Once the envelope is open, nothing would show that this id came in one. */
+    if (link->fit.other_prefix)
+        veto_moves_above(place);
     if (link->fit.convert)
         return link_commit(overlay, link) != nullptr;
     if (!(place->types & TYPE_OBJECT) && (slot_types(link->slot) & ~(TYPE_OBJECT | TYPE_NULL)))
@@ -79,15 +91,6 @@ discredits_its_move(Overlay *overlay, const Place *place)
 
     return fit.lacks_places || fit.other_prefix ||
            ((place->types & TYPE_NUMBER) && fit.likeness == LIKENESS_FOREIGN);
-}
-
-static void
-veto_moves_above(const Place *place)
-{
-    for (const Place *above = place->parent; above; above = above->parent)
-        if (above->link)
-            link_veto(above->link,
-                      psprintf("the values at %s are unlike the field's", place->path));
 }
 
 /* Values that stay in their slot, but need a conversion there. */

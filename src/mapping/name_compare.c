@@ -218,7 +218,7 @@ inspect_pairs(const Row *rows, Comparison *result)
         shared += a->in_leaf || b->in_leaf;
         result->shares_content |= !has_role(a, ROLE_HEAD);
         result->plural |= a->word->plural != b->word->plural && !a->word->term->unit &&
-                          !b->word->term->unit && plural->ends_name && plural->in_leaf;
+                          plural->ends_name && plural->in_leaf;
         counts |= strcmp(a->word->text, "count") == 0;
         result->shared_roles |= a->word->term->roles;
         if (names_a_property(a)) {
