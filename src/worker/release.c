@@ -215,14 +215,20 @@ release_batch(const char *schema_id, bool only_temporary)
 TimestampTz
 release_step(void)
 {
+    worker_begin("releasing held rows");
+
+    bool advanced = release_batch(nullptr, false);
+    bool has_more = held_due_lanes(nullptr) != NIL;
     TimestampTz next = STEP_AGAIN;
 
-    worker_begin("releasing held rows");
-    if (!release_batch(nullptr, false)) {
+    if (!advanced) {
         placements_prune();
-        next = held_due_lanes(nullptr) == NIL
-                   ? STEP_IDLE
-                   : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MILLISECONDS);
+        next = has_more ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MILLISECONDS)
+                        : STEP_IDLE;
+    } else if (has_more) {
+        /* A batch that a crash takes back is held again, whole. The last waits for the disk. */
+        (void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+                                 GUC_ACTION_LOCAL, true, 0, false);
     }
     worker_commit();
     return next;

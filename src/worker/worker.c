@@ -1,6 +1,10 @@
 /* One database's worker: runs its steps while any is due, and leaves when it is idle. */
 #include "compat.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
@@ -24,6 +28,7 @@
 #include "worker/release.h"
 #include "worker/steps.h"
 
+constexpr int KEPT_MEMORY_BYTES = 32 * 1024 * 1024;
 constexpr int LINGER_MS = 1000;
 /* Well under the five seconds for which DROP DATABASE waits for other connections to leave. */
 constexpr int LONGEST_REST_MS = 1000;
@@ -333,6 +338,11 @@ selfheal_worker_main(Datum database)
     BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
     SetConfigOption("default_transaction_isolation", "read committed", PGC_USERSET, PGC_S_OVERRIDE);
     SetConfigOption("application_name", "selfheal worker", PGC_USERSET, PGC_S_OVERRIDE);
+#ifdef __GLIBC__
+    /* Each batch would hand its memory back to the kernel, and the next fault it in again. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY_BYTES);
+#endif
     step_context = AllocSetContextCreate(TopMemoryContext, "selfheal step", ALLOCSET_DEFAULT_SIZES);
 
     TimestampTz last_woken = 0;
