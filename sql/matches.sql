@@ -82,3 +82,13 @@ SELECT heal_matches('1', '{"$ref": "https://example.com/elsewhere.json"}');
 SELECT heal_matches('1', '{"$ref": "#"}');
 SELECT heal_matches('1', '{"$defs": {"a": {"not": {"$ref": "#/$defs/b"}}, "b": {"anyOf": [{"$ref": "#/$defs/a"}]}}}');
 SELECT heal_matches('1', '{"$schema": "http://json-schema.org/draft-03/schema#"}');
+
+-- Objects that repeat a valid one's keys, or nearly, are each judged on their own.
+SELECT doc, heal_matches(doc, '{"required": ["aa", "bb", "cc"], "additionalProperties": false,
+    "properties": {"aa": {"type": "integer"}, "bb": {"type": "string"}, "cc": {"$ref": "#"},
+                   "cd": true}}') AS matches
+FROM (VALUES ('{"aa": 1, "bb": "x", "cc": 0}'::jsonb), ('{"aa": 2, "bb": "y", "cc": 0}'),
+             ('{"aa": 3, "bb": 4, "cc": 0}'), ('{"aa": 1, "bb": "x", "cd": 0}'),
+             ('{"aa": 1, "bb": "x", "ccc": 0}'), ('{"a": 1, "ab": "x", "bcc": 0}'),
+             ('{"aa": 1, "bb": "x", "cc": {"aa": 1, "bb": "x", "cc": 0, "cd": 0}}'),
+             ('{"aa": 1, "bb": "x", "cc": {"aa": "1", "bb": "x", "cc": 0}}')) AS docs (doc);

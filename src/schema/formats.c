@@ -6,14 +6,16 @@
 static bool
 is_uuid(JValue text)
 {
-    static const uint8 group_lengths[] = {8, 4, 4, 4, 12};
-    Scanner scanner = scanner_open(text);
+    static const char layout[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    uint8 fits = 1;
 
-    for (size_t i = 0; i < lengthof(group_lengths); i++)
-        if ((i > 0 && !scanner_skip(&scanner, '-')) ||
-            scanner_skip_all(&scanner, is_hex_digit) != group_lengths[i])
-            return false;
-    return scanner_done(&scanner);
+    if (text.length != strlen(layout))
+        return false;
+    /* Digits and letters alternate at random, so a branch on each would be mispredicted. */
+    for (size_t i = 0; i < strlen(layout); i++)
+        fits &= ((layout[i] == '-') & (text.data[i] == '-')) |
+                ((layout[i] != '-') & is_hex_digit(text.data[i]));
+    return fits;
 }
 
 static bool

@@ -62,6 +62,8 @@ typedef struct ObjectRules {
     SchemaNode *key_rule;
     List *required_with;
     SchemaNode *unevaluated;
+    const struct KeyLayout *layouts;
+    int layout_count;
 } ObjectRules;
 
 typedef struct ArrayRules {

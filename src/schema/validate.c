@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "schema/assertions.h"
 #include "schema/dispatch.h"
+#include "schema/key_layout.h"
 
 /*
  * The outcome of a valid value has PASSED and what was learned about its keys, in a form that OR
@@ -136,20 +137,18 @@ next_property(const ObjectRules *rules, Property *expected, JValue key)
     return index < 0 ? nullptr : &rules->properties[index];
 }
 
-static Outcome
-evaluate_object(Schema *schema, SchemaNode *node, JValue object)
+static pg_noinline Outcome
+evaluate_members(Schema *schema, ObjectRules *rules, JValue object)
 {
-    const ObjectRules *rules = node->object;
     JCursor cursor = jcursor_open((JValue){object.data, object.length, J_OBJECT});
     Property *expected = rules->properties;
     Outcome outcome = PASSED | ALL_KEYS_NAMED | (rules->property_count > 0 ? NAMES_FIELDS : 0);
     uint32 missing = rules->required_count;
+    bool is_plain = true;
     JValue key, value;
 
     if (cursor.count < missing || object_failures(rules, object) != 0)
         return FAILED;
-    check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
     while (jcursor_next_member(&cursor, &key, &value)) {
         Property *property = next_property(rules, expected, key);
         Outcome other = PASSED;
@@ -164,8 +163,10 @@ evaluate_object(Schema *schema, SchemaNode *node, JValue object)
                 continue;
         }
         if (property != nullptr || rules->additional != nullptr || rules->patterns != NIL ||
-            rules->key_rule != nullptr)
+            rules->key_rule != nullptr) {
             other = evaluate_other_member(schema, rules, property, key, value);
+            is_plain = false;
+        }
         if (other == FAILED)
             return FAILED;
         outcome |= other & (STRAYS_BELOW | NAMES_UNEVALUATED);
@@ -174,6 +175,27 @@ evaluate_object(Schema *schema, SchemaNode *node, JValue object)
     }
     if (missing > 0 || (rules->required_with != NIL && !has_dependent_keys(rules, object)))
         return FAILED;
+    if (is_plain && cursor.count >= MIN_LAYOUT_KEYS && rules->layout_count < MAX_KEY_LAYOUTS)
+        key_layout_add(schema, rules, object, outcome & ~STRAYS_BELOW);
+    return outcome;
+}
+
+static Outcome
+evaluate_object(Schema *schema, SchemaNode *node, JValue object)
+{
+    JCursor cursor = jcursor_open((JValue){object.data, object.length, J_OBJECT});
+    const KeyLayout *layout = key_layout_find(node->object, &cursor);
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    if (layout == nullptr)
+        return evaluate_members(schema, node->object, object);
+
+    Outcome outcome = layout->outcome;
+
+    for (JValue value; jcursor_next_item(&cursor, &value);)
+        if (!child_passes(schema, layout->nodes[cursor.index - 1], value, &outcome))
+            return FAILED;
     return outcome;
 }
 
