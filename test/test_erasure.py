@@ -40,6 +40,9 @@ def test_what_counts_as_a_mention(plain_db):
         (ANN, {"a": "ann@ex\\u0061mple.com"}),
         (ANN, {"a": "ann\\u0040example.com"}),
         (ANN, {"url": f"https://example.org/?to={quote(ANN)}&x=%zz%c3"}),
+        (ANN, {"a": "ann%40%65xample.com"}),
+        (ANN, {"a": quote("ann%40%65xample.com")}),
+        (ANN, {"a": quote("ann@ex\\u0061mple.com")}),
         (NAME, NAME.replace("ü", "Ü")),
         (NAME, {"a": json.dumps(json.dumps(NAME.replace("ü", "Ü")))}),
         (NAME, {"a": unicodedata.normalize("NFD", NAME)}),
@@ -78,6 +81,26 @@ def test_what_counts_as_a_mention(plain_db):
 def test_a_value_that_cannot_identify_a_person_is_refused(shop, value):
     with pytest.raises(psycopg.errors.InvalidParameterValue):
         erase(shop, value)
+
+
+@pytest.mark.parametrize("name", ["Customer", "Price", "Day", "Young"])
+def test_a_name_that_is_a_word_of_the_schema_would_erase_everybody(shop, name):
+    fields = {"unit_price": {}, "age": {"enum": ["young adult", "senior"]}}
+    schema = {"properties": fields, "required": ["pay-day"], "description": "By Ann Lee"}
+    shop.execute("SELECT heal_register('other', %s)", [schema])
+    load(shop, hopeless(1), hopeless(2, f"Ann {name}"), hopeless(3, "Ann Lee"))
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="field's name"):
+        erase(shop, name)
+    assert erase(shop, f"Ann {name}") == erase(shop, "Ann Lee") == {"held": 1}
+
+
+def test_schemas_without_records_take_no_lock(shop):
+    shop.execute("SELECT heal_register('s' || n, '{}') FROM generate_series(1, 20) AS n")
+    load(shop, hopeless(1, ANN))
+    locks = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
+    with shop.transaction():
+        assert erase(shop) == {"held": 1}
+        assert shop.value(locks) <= 2
 
 
 def test_a_person_goes_from_every_record_and_the_others_stay(shop):
@@ -220,6 +243,7 @@ def test_erasure_and_a_release_wait_for_each_other(shop):
 
 
 def test_no_error_logs_the_value(shop):
+    load(shop, hopeless())
     position = shop.cluster.log_position()
     holder = shop.another(autocommit=False)
     holder.execute("SELECT selfheal.pause_release('orders')")

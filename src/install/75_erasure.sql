@@ -36,11 +36,13 @@ BEGIN
         SELECT FROM selfheal.schema_version AS v,
              LATERAL (SELECT jsonb_path_query(v.document, 'strict $.** ? (@.properties.type() == "object").properties.keyvalue().key')
                       UNION ALL
+                      SELECT jsonb_path_query(v.document, 'strict $.** ? (@.required.type() == "array").required[*]')
+                      UNION ALL
                       SELECT jsonb_path_query(v.document, 'strict $.** ? (@.enum.type() == "array").enum[*]')
                       UNION ALL
                       SELECT jsonb_path_query(v.document, 'strict $.** ? (exists(@.const)).const')) AS t (term)
-        WHERE selfheal.mentions(v.document, value) AND lower(t.term #>> '{}') = lower(value)) THEN
-        RAISE EXCEPTION 'this value is a field''s name or a fixed value in a schema'
+        WHERE selfheal.mentions(v.document, value) AND selfheal.mentions(t.term, value)) THEN
+        RAISE EXCEPTION 'this value is part of a field''s name or of a fixed value in a schema'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'It would match the payloads of everybody. Give a value that only this person has.';
     ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
@@ -161,7 +163,7 @@ LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
                               ORDER BY r.n), '[]')
     FROM jsonb_array_elements(rules) WITH ORDINALITY AS r (rule, n),
          regexp_match(CASE WHEN selfheal.mentions(r.rule -> 'convert', value) THEN r.rule ->> 'convert' END,
-                      '^([^{]*enum: *)(\{.*\})([^}]*)$') AS part,
+                      E'^([^{]*enum: *)(\\{.*\\})([^}]*)$') AS part,
          LATERAL (SELECT jsonb_object_agg(e.key, e.value) AS pairs FROM jsonb_each(part[2]::jsonb) AS e
                   WHERE NOT selfheal.mentions(jsonb_build_object(e.key, e.value), rules_without.value)) AS rest
     WHERE NOT selfheal.mentions(ARRAY[r.rule ->> 'from', r.rule ->> 'to'], rules_without.value)
@@ -207,22 +209,29 @@ CREATE FUNCTION @extschema@.heal_erase(value text, dry_run boolean DEFAULT false
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic SET jit = off AS $$
 DECLARE
+    in_use     text[];
     held_ids   bigint[];
     logged_ids bigint[];
     erased_ids bigint[];
     sample_ids bigint[];
 BEGIN
-    value := regexp_replace(value, '^\s+|\s+$', '', 'g');
+    value := regexp_replace(value, E'^\\s+|\\s+$', '', 'g');
     dry_run := dry_run IS NOT FALSE;
     PERFORM selfheal.require_erasable(value);
+    -- The server has room for only so many locks.
+    in_use := ARRAY(SELECT p.schema_id FROM selfheal.policy AS p
+                    WHERE (SELECT g.id FROM selfheal.record_group AS g WHERE g.schema_id = p.schema_id LIMIT 1) IS NOT NULL
+                    ORDER BY 1);
     -- From here to the commit no record moves or is copied, so none can slip between two of the searches.
-    PERFORM selfheal.pause_release(p.schema_id), selfheal.lock_decisions(p.schema_id)
-    FROM (SELECT schema_id FROM selfheal.policy WHERE NOT dry_run ORDER BY 1) AS p;
+    PERFORM selfheal.pause_release(locked), selfheal.lock_decisions(locked) FROM unnest(in_use) AS locked WHERE NOT dry_run;
 
     SELECT coalesce(array_agg(h.id), '{}') INTO held_ids FROM selfheal.held_record AS h
     WHERE selfheal.mentions(h.payload, value) OR selfheal.mentions(h.raw_text, value)
        OR selfheal.mentions(h.ref, value) OR selfheal.mentions(h.row_values, value)
        OR selfheal.mentions(h.corrected, value);
+    -- A schema's first load may have committed since, and its records are free to move.
+    held_ids := ARRAY(SELECT h.id FROM selfheal.held_record AS h JOIN selfheal.record_group AS g ON g.id = h.group_id
+                      WHERE h.id = ANY (held_ids) AND g.schema_id = ANY (in_use));
     SELECT coalesce(array_agg(e.id), '{}') INTO logged_ids FROM selfheal.log_entry AS e
     WHERE e.ref IS NOT NULL AND selfheal.mentions(e.ref, value)
        OR e.row_key IS NOT NULL AND selfheal.mentions(e.row_key, value);

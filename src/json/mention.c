@@ -165,7 +165,7 @@ words_pattern(const char *composed, const char *decomposed, bool is_number)
     return pattern->data;
 }
 
-/* The longest run of ASCII letters and digits, which only a \u escape can hide; or NULL. */
+/* The longest run of ASCII letters and digits, which only an escape can hide; or NULL. */
 static char *
 anchor_pattern(const char *value)
 {
@@ -372,6 +372,10 @@ may_hide_ascii(JValue bytes)
 
     for (const char *at = bytes.data; (at = memchr(at, '\\', end - at)) != nullptr; at++)
         if (read_unicode_escape(at, end, &character) > 0 && character < 0x80)
+            return true;
+    for (const char *at = bytes.data; (at = memchr(at, '%', end - at)) != nullptr; at++)
+        if (read_percent_escape(at, end, &character) > 0 && character < 0x80 &&
+            (is_ascii_alnum((char) character) || character == '%' || character == '\\'))
             return true;
     return false;
 }
