@@ -151,6 +151,35 @@ def test_every_function_that_is_not_in_c_fixes_its_search_path(plain_db):
           AND (proconfig @> '{"search_path=pg_catalog, pg_temp"}') IS NOT TRUE""")
 
 
+def test_backslashes_may_be_escapes_in_every_string(plain_cluster):
+    first = Database.create(plain_cluster, extension=False)
+    first.execute(f"ALTER DATABASE {first.name} SET standard_conforming_strings = off")
+    db = first.another()
+    db.execute("CREATE EXTENSION selfheal")
+    # The server warns of each string that this setting changes, as it checks a function's body.
+    for definition in db.column("""
+            SELECT pg_get_functiondef(oid) FROM pg_proc WHERE prokind = 'f'
+               AND pronamespace::regnamespace::text IN ('public', 'selfheal')"""):
+        db.execute(definition)
+    load(orders.create(db), repairable(1, "james"))
+    assert db.value("SELECT originals FROM heal_erase('james')") == 1
+    assert db.notices == []
+    first.drop()
+
+
+def test_status_tells_of_an_owner_that_is_no_superuser_any_more(cluster):
+    db = Database.create(cluster, extension=False)
+    owner = db.create_role(attributes="SUPERUSER")
+    db.another(owner).execute("CREATE EXTENSION selfheal")
+    db.execute(f"ALTER ROLE {owner} NOSUPERUSER")
+    run_a_drift(orders.create(db))
+    [problem] = db.value("SELECT problems FROM selfheal.status").splitlines()
+    assert f"REASSIGN OWNED BY {owner}" in problem
+    db.execute(f"REASSIGN OWNED BY {owner} TO postgres")
+    assert db.row("SELECT healthy, held FROM selfheal.status, heal_erase('nobody')") == (True, 0)
+    db.drop()
+
+
 def test_the_library_shares_no_name_with_another(installation):
     listing = run("nm", "--dynamic", "--defined-only", installation.pkglibdir / "selfheal.so")
     exported = {line.split()[-1].removeprefix("pg_finfo_") for line in listing.splitlines()}

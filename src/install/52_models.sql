@@ -57,11 +57,11 @@ BEGIN
         RAISE EXCEPTION 'this model needs an http or https URL'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'Give the base, such as http://127.0.0.1:8080/v1.';
-    ELSIF url ~ '^[^/]*//[^/?]*@' OR url ~ '\?(?!api-version=[\w.-]+$)' THEN
+    ELSIF url ~ '^[^/]*//[^/?]*@' OR url ~ E'\\?(?!api-version=[\\w.-]+$)' THEN
         RAISE EXCEPTION 'a model''s URL may have no password, and no query but api-version'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'The URL is stored and dumped. Put the key in a file, as key_file.';
-    ELSIF key_file !~ '^\.{0,2}/' AND selfheal.key_file_problem(key_file) IS NOT NULL THEN
+    ELSIF key_file !~ E'^\\.{0,2}/' AND selfheal.key_file_problem(key_file) IS NOT NULL THEN
         RAISE EXCEPTION 'key_file must be the path of a file on the server, not the key'
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'Give an absolute path, or ./name for a file in the data directory.';

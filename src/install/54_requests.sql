@@ -110,7 +110,7 @@ RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     bare_name text := selfheal.require_schema(schema_id);
 BEGIN
-    IF raw !~ '\S' THEN
+    IF raw !~ E'\\S' THEN
         RAISE EXCEPTION 'there is no text to extract a record from'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Leave out texts that are blank.';
     END IF;

@@ -53,7 +53,7 @@ COMMENT ON FUNCTION selfheal.alert_settings IS 'The settings, also where the lib
 
 CREATE FUNCTION selfheal.one_line(words text, most integer) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT regexp_replace(left(words, most), '[\u0001-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]', ' ', 'g')
+    SELECT regexp_replace(left(words, most), E'[\u0001-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]', ' ', 'g')
            || CASE WHEN length(words) > most THEN '...' ELSE '' END
 $$;
 COMMENT ON FUNCTION selfheal.one_line IS 'Other people''s text, cut short, and unable to pass for a line of ours.';

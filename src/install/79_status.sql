@@ -27,7 +27,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
              WHEN pg_is_in_recovery() OR selfheal.is_subscribed() THEN NULL
              WHEN w.starved
              THEN 'The worker cannot start, as no background worker slot is free. Raise max_worker_processes.'
-             WHEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'selfheal launcher')
+             WHEN pg_has_role('pg_read_all_stats', 'USAGE')
+                  AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'selfheal launcher')
              THEN 'The launcher is not running, so no worker can start. Look in the server''s log.'
              WHEN EXISTS (SELECT FROM pg_settings WHERE name = 'default_transaction_read_only' AND reset_val = 'on'
                                                     AND source IN ('configuration file', 'database', 'global', 'command line'))
@@ -40,6 +41,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
              THEN format('The worker has not been round since %s. Look for "selfheal worker" in pg_stat_activity.',
                          date_trunc('second', w.heartbeat)) END,
         'The worker''s last error was at ' || w.last_error || '. It will try again.',
+        (SELECT format('The extension''s owner is not a superuser, so heal_erase() fails. Run ALTER ROLE %1$I SUPERUSER, '
+                       'or give all that it owns to one with REASSIGN OWNED BY %1$I.', rolname)
+         FROM pg_roles WHERE rolname = current_user AND NOT rolsuper),
         CASE WHEN current_setting('autovacuum') = 'off' AND NOT pg_is_in_recovery()
              THEN 'autovacuum is off, so the tables in the schema selfheal grow until they are vacuumed.' END
     ]) AS problem
@@ -149,4 +153,4 @@ COMMENT ON FUNCTION selfheal.report_status IS 'The row of selfheal.status.';
 CREATE VIEW selfheal.status AS
 SELECT s.problems IS NULL AS healthy, s.* FROM selfheal.report_status() AS s;
 COMMENT ON VIEW selfheal.status IS
-    'One row: what is misconfigured, in plain words, then the worker, held rows, models and alerts. Read it with \x.';
+    'One row: what is misconfigured, in plain words, then the worker, held rows, models and alerts.';

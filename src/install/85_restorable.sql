@@ -7,13 +7,13 @@ LANGUAGE plpgsql STABLE STRICT ROWS 3 SET search_path = pg_catalog, pg_temp AS $
 BEGIN
     RETURN QUERY
     SELECT p.oid
-    FROM regexp_matches(regexp_replace(body, '--[^\n]*|/\*(?:[^*]|\*+[^*/])*\*+/', ' ', 'g'),
-                        '(?:("[^"]+"|[\w$]+)\s*\.\s*)?("[^"]+"|[\w$]+)\s*\(', 'g') AS call (written),
+    FROM regexp_matches(regexp_replace(body, E'--[^\\n]*|/\\*(?:[^*]|\\*+[^*/])*\\*+/', ' ', 'g'),
+                        E'(?:("[^"]+"|[\\w$]+)\\s*\\.\\s*)?("[^"]+"|[\\w$]+)\\s*\\(', 'g') AS call (written),
          LATERAL (SELECT array_agg(CASE WHEN part LIKE '"%' THEN btrim(part, '"') ELSE lower(part) END ORDER BY n)
                   FROM unnest(call.written) WITH ORDINALITY AS u (part, n)) AS folded (name)
     JOIN pg_proc AS p ON p.proname = folded.name[2]::name
     JOIN pg_namespace AS n ON n.oid = p.pronamespace
-    WHERE coalesce(n.nspname = folded.name[1], n.nspname <> 'selfheal' OR p.proname LIKE 'heal\_%');
+    WHERE coalesce(n.nspname = folded.name[1], n.nspname <> 'selfheal' OR starts_with(p.proname, 'heal_'));
 END
 $$;
 COMMENT ON FUNCTION selfheal.functions_named_in IS 'The functions that this source text may call.';
