@@ -1,6 +1,7 @@
 """The worker stands in nobody's way, and is quiet when it cannot work."""
 
 import threading
+import time
 
 import pytest
 
@@ -121,3 +122,30 @@ def test_the_worker_s_writes_reach_the_statistics_that_autovacuum_reads(db, tabl
     orders.approve(db)
     inserted = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = %s"
     wait_until(lambda: db.value(inserted, [table]) == 1)
+
+
+def test_a_reply_that_waited_for_a_busy_worker_is_no_timeout(db, mock):
+    hold = threading.Event()
+    mock.script(answer(OSLO, hold=hold))
+    mock.add_to(db, timeout="2 s")
+    request_id = request(db)
+    wait_until(lambda: mock.requests)
+    with db.transaction():
+        db.execute("LOCK selfheal.llm_request")
+        wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"))
+        hold.set()
+        time.sleep(2.2)
+    assert result(db, request_id)[0] == "accepted"
+    assert len(mock.requests) == 1
+
+
+def test_the_database_s_transaction_timeout_does_not_end_the_worker(db):
+    if db.cluster.installation.major < 17:
+        pytest.skip("the setting is new in PostgreSQL 17")
+    db.execute(f"ALTER DATABASE {db.name} SET transaction_timeout = '200 ms'")
+    wait_until(lambda: not db.worker())
+    orders.create(db)
+    load(db, reviewable())
+    db.execute("ALTER TABLE orders ADD CHECK (pg_sleep(0.4) IS NOT NULL)")
+    db.execute(ALIAS)
+    assert settle(db) == 0

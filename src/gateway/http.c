@@ -19,6 +19,9 @@
 #define MAX_RETRY_AFTER_MS (SECS_PER_DAY * 1000.0)
 #define MAX_SECRET_BYTES 8192
 
+/* The rest of a longer time between two polls is our own delay, and not the other side's. */
+constexpr long LONGEST_COUNTED_GAP_MS = 250;
+
 /* Calls share no connection: libcurl silently sends a request again when a reused one is dead. */
 struct HttpCall {
     MemoryContext context;
@@ -28,6 +31,8 @@ struct HttpCall {
     CURLU *url;
     struct curl_slist *headers;
     int max_reply_bytes;
+    int64 microseconds_left;
+    TimestampTz polled_at; /* 0 before the first poll */
     bool overflowed;
     bool finished;
     HttpReply reply;
@@ -138,7 +143,6 @@ set_options(HttpCall *call, const HttpRequest *request)
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "selfheal/" SELFHEAL_VERSION);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, pstrdup(request->body));
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long) Max(request->timeout_ms, 1));
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Otherwise ending a call waits for a name look-up that is stuck. */
@@ -162,6 +166,7 @@ http_start(const HttpRequest *request, MemoryContext parent)
 
     call->context = context;
     call->max_reply_bytes = request->max_reply_bytes;
+    call->microseconds_left = request->timeout_ms * INT64CONST(1000);
     call->reply.body = palloc(request->max_reply_bytes + 1);
     call->reply.body[0] = '\0';
     call->on_reset = (MemoryContextCallback){.func = release_handles, .arg = call};
@@ -250,6 +255,18 @@ finish(HttpCall *call, CURLcode code)
     close_connection(call);
 }
 
+/* libcurl's own timeout would drop a reply that came in time, while the worker was busy. */
+static bool
+is_out_of_time(HttpCall *call)
+{
+    TimestampTz now = GetCurrentTimestamp();
+
+    if (call->polled_at != 0 && now > call->polled_at)
+        call->microseconds_left -= Min(now - call->polled_at, LONGEST_COUNTED_GAP_MS * 1000);
+    call->polled_at = now;
+    return call->microseconds_left <= 0;
+}
+
 HttpReply *
 http_poll(HttpCall *call)
 {
@@ -272,6 +289,8 @@ http_poll(HttpCall *call)
         finish(call, message->data.result);
     else if (state != CURLM_OK)
         finish(call, CURLE_FAILED_INIT);
+    else if (is_out_of_time(call))
+        finish(call, CURLE_OPERATION_TIMEDOUT);
     return call->finished ? &call->reply : nullptr;
 }
 

@@ -14,7 +14,7 @@ typedef struct HttpRequest {
     const char *url;
     List *headers; /* char *, each "Name: value"; the JSON content type is always sent */
     const char *body;
-    int timeout_ms; /* for the whole call */
+    int timeout_ms; /* for the whole call, less long gaps between polls */
     int max_reply_bytes;
 } HttpRequest;
 

@@ -337,6 +337,9 @@ selfheal_worker_main(Datum database)
     take_post(database);
     BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
     SetConfigOption("default_transaction_isolation", "read committed", PGC_USERSET, PGC_S_OVERRIDE);
+    /* From PostgreSQL 17. It would end the worker at the same long step, over and over. */
+    if (GetConfigOption("transaction_timeout", true, false) != nullptr)
+        SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
     SetConfigOption("application_name", "selfheal worker", PGC_USERSET, PGC_S_OVERRIDE);
 #ifdef __GLIBC__
     /* Each batch would hand its memory back to the kernel, and the next fault it in again. */
