@@ -321,6 +321,36 @@ def test_keys_that_change_with_every_payload_are_data(db, mock):
     assert [name for name in names if name in request.prompt] == []
 
 
+@pytest.mark.parametrize("place", ["", "/team"])
+def test_changing_keys_are_data_beside_the_schema_s_own_fields_too(db, mock, place):
+    names = ["alice", "bob", "carol", "dave", "erin", "frank", "grace", "heidi"]
+    known = {f"f{n}": 1 for n in range(20)}
+    schema = {"required": ["mentor"], "properties": CONTACT["properties"] | {f: {} for f in known}}
+    payloads = [known | {"buddy": "x", name: {"count": 1}} for name in names]
+    if place:
+        schema, payloads = {"properties": {"team": schema}}, [{"team": p} for p in payloads]
+    mock.script(answer(mapping([], repairable=False)))
+    db.execute("SELECT heal_register('s', %s)", [schema])
+    query = "SELECT heal_repair(doc, 's') FROM jsonb_array_elements(%s) AS doc"
+    db.execute(query, [Jsonb(payloads)])
+    held(db, "s")
+    [request] = mock.requests
+    assert f'"{place}/buddy": string' in request.prompt
+    assert [name for name in names if name in request.prompt] == []
+
+
+def test_numbers_keep_every_digit_under_a_model_s_mapping(db, mock):
+    digits = "1234567890123456789012345678901234567890.10"
+    mock.script(answer(mapping({"/zq": "/total"})))
+    schema = {"required": ["total"], "properties": {"total": {"type": "number"}}}
+    db.execute("SELECT heal_register('s', %s)", [schema])
+    db.execute("SELECT heal_repair(%s, 's')", [f'{{"zq": {digits}}}'])
+    held(db, "s")
+    db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review WHERE origin = 'model'")
+    assert held(db, "s") == 0
+    assert db.value("SELECT payload ->> 'total' FROM heal_collect('s')") == digits
+
+
 def test_a_policy_can_opt_in_to_values(db, mock):
     prompt = prompt_for(db, mock, CONTACT, {"buddy": "Anna Berg"}, send_values=True)
     assert '"/buddy": string, like "Anna Berg"' in prompt

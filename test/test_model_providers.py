@@ -312,6 +312,17 @@ def test_a_schema_is_probed_against_every_model(db, new_mock):
     assert calls(db, "schema_id, actual_mode") == [("city", "tool"), ("city", "strict")]
 
 
+def test_a_wide_schema_is_fitted_in_linear_time(db, new_mock):
+    new_mock("gemini").add_to(db)
+    fields = {f"f{n}": {"type": "integer"} for n in range(100_000)}
+    schema = {"type": "object", "required": list(fields), "properties": fields}
+    db.execute("SELECT heal_register('wide', %s)", [schema])
+    db.execute("SELECT heal_validate('{}', 'wide')")
+    before = db.cpu_seconds()
+    assert db.row("SELECT mode, works FROM heal_probe_schema('wide', false)") == ("strict", True)
+    assert db.cpu_seconds() - before < 5
+
+
 def test_a_stalled_probe_yields_to_a_timeout_at_once(db, mock):
     mock.script(Reply(hold=threading.Event()))
     db.execute("SET statement_timeout = '100 ms'")

@@ -15,6 +15,7 @@ constexpr int EXAMPLES_SHOWN = 3;
 constexpr int ITEMS_WALKED = 3;
 constexpr int PATHS_WALKED = 20000;
 constexpr int FEWEST_CHANGING_KEYS = 8;
+constexpr int RARE_IF_ONE_IN = 10;
 constexpr int ENUM_VALUES_SHOWN = 30;
 constexpr int LONGEST_EXAMPLE = 80;
 constexpr int LONGEST_DESCRIPTION = 300;
@@ -55,11 +56,14 @@ static const char instructions[] =
 typedef struct Sighting {
     const char *path;
     bool is_shown;
+    bool is_stray;
+    int times_seen;
     uint32 types;
     List *examples; /* char *, as JSON */
     struct Sighting *parent;
     int stray_keys;   /* distinct ones, over all the samples */
     uint32 most_keys; /* in one object */
+    int most_stray_keys;
 } Sighting;
 
 typedef struct Survey {
@@ -203,12 +207,13 @@ note_sighting(Survey *survey, Sighting *parent, const char *path, bool is_stray,
             return nullptr;
         sighting = palloc(sizeof(Sighting));
         *sighting = (Sighting){path, .is_shown = is_stray || lies_within_fault(survey, path),
-                               .parent = parent};
+                               .is_stray = is_stray, .parent = parent};
         key_map_put(survey->by_path, 0, jvalue_cstring(path), sighting);
         survey->sightings = lappend(survey->sightings, sighting);
         if (is_stray && parent != nullptr)
             parent->stray_keys++;
     }
+    sighting->times_seen++;
     sighting->most_keys = Max(sighting->most_keys, json_length(value));
     if (survey->is_masked && json_is(value, "<boolean>"))
         sighting->types |= TYPE_BOOLEAN;
@@ -240,6 +245,7 @@ walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, 
 
     JValue key;
     JValue member;
+    int stray_keys = 0;
 
     for (JCursor cursor = jcursor_open(value); jcursor_next_member(&cursor, &key, &member);) {
         int field = shape != nullptr ? shape_find_field(shape, key) : -1;
@@ -248,18 +254,33 @@ walk_sample(Survey *survey, Sighting *parent, const Shape *shape, JValue value, 
                                                 : nullptr;
         bool is_data = field < 0 && (inner != nullptr || json_is(key, "*") || key_is_data(key));
 
+        stray_keys += inner == nullptr;
         walk_sample(survey, sighting, inner, member,
                     path_append(path, is_data ? SEGMENT_WILDCARD : key));
     }
+    sighting->most_stray_keys = Max(sighting->most_stray_keys, stray_keys);
 }
 
 /* Keys that differ from one payload to the next are data, however much they look like names. */
 static bool
+is_changing_key(const Sighting *key)
+{
+    const Sighting *object = key->parent;
+
+    if (object->stray_keys < FEWEST_CHANGING_KEYS)
+        return false;
+    if (object->is_shown && (uint32) object->stray_keys > 3 * object->most_keys)
+        return true;
+    /* Beside the schema's own fields, the stray keys that keep coming may be their new names. */
+    return key->is_stray && object->stray_keys > 3 * object->most_stray_keys &&
+           key->times_seen <= Max(1, object->times_seen / RARE_IF_ONE_IN);
+}
+
+static bool
 lies_under_changing_keys(const Sighting *sighting)
 {
-    for (const Sighting *above = sighting->parent; above != nullptr; above = above->parent)
-        if (above->is_shown && above->stray_keys >= FEWEST_CHANGING_KEYS &&
-            (uint32) above->stray_keys > 3 * above->most_keys)
+    for (; sighting->parent != nullptr; sighting = sighting->parent)
+        if (is_changing_key(sighting))
             return true;
     return false;
 }

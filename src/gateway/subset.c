@@ -175,12 +175,17 @@ survey_object(Survey *survey, JValue schema, const char *place, int depth)
         survey->characters += name.length;
         survey->unions += jvalue_get(property, "anyOf").type == J_ARRAY ||
                           json_length(jvalue_get(property, "type")) > 1;
-        if (json_lists(jvalue_get(schema, "required"), name))
-            continue;
-        survey->optional++;
-        if (demands(survey, "all_required"))
-            object_to(survey, place, "every property must be required");
     }
+
+    JValue required = jvalue_get(schema, "required");
+    int64 optional = jvalue_count(properties);
+
+    if (required.type == J_ARRAY)
+        for (cursor = jcursor_open(required); jcursor_next_item(&cursor, &name);)
+            optional -= name.type == J_STRING && jvalue_member(properties, name).type != J_ABSENT;
+    survey->optional += optional;
+    if (optional > 0 && demands(survey, "all_required"))
+        object_to(survey, place, "every property must be required");
 }
 
 static void
