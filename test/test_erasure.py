@@ -218,6 +218,25 @@ def test_a_prompt_with_values_does_not_slip_past_an_erasure(db, mock):
     assert places_with(db, ANN) == []
 
 
+def test_a_late_answer_does_not_bring_a_person_back_in_its_rules(db, mock):
+    def table(pairs, **options):
+        rule = {"from": "/channel", "to": "/channel", "convert": f"enum:{json.dumps(pairs)}"}
+        return answer(mapping([rule]), **options)
+
+    orders.create(db)
+    db.execute("SELECT heal_configure('orders', send_values => true)")
+    hold = threading.Event()
+    mock.script(table({ANN: "store", "web": "online"}, hold=hold), table({"web": "online"}))
+    load(db, clean(channel=ANN), clean(channel="web"))
+    wait_until(lambda: mock.requests)
+    assert erase(db) == {"held": 1, "calls": 1}
+    hold.set()
+    orders.approve(db)
+    assert places_with(db, ANN) == []
+    assert [ANN in received.prompt for received in mock.requests] == [True, False]
+    assert db.column("SELECT doc FROM orders") == [clean(channel="online")]
+
+
 def test_erasure_and_a_release_wait_for_each_other(shop):
     def wait_until_blocked():
         wait_until(lambda: shop.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))

@@ -208,6 +208,23 @@ def test_a_drift_that_a_person_has_decided_is_not_asked(db, mock, till):
     assert mock.requests == []
 
 
+@pytest.mark.parametrize("schema_id, version, field", [("s", "2", "coach"), ("s@1", "1", "mentor")])
+def test_a_question_that_waited_is_about_the_version_that_its_loads_use(
+    db, mock, schema_id, version, field
+):
+    mock.script(answer(mapping({"/zq": f"/{field}"})))
+    db.execute("SELECT heal_pause_models(), heal_register('s', %s)", [CONTACT])
+    db.execute("SELECT heal_repair(%s, %s)", [{"zq": "x"}, schema_id])
+    held(db, "s")
+    newer = json.dumps(CONTACT).replace("mentor", "coach")
+    db.execute("SELECT heal_register('s', %s, breaking => true)", [newer])
+    db.execute("SELECT heal_pause_models(false)")
+    held(db, "s")
+    assert f'"/{field}": string, required, ABSENT' in mock.requests[0].prompt
+    assert calls(db, "schema_version, outcome") == [(version, "accepted")]
+    assert db.value("SELECT schema_version FROM selfheal.llm_queue") == version
+
+
 @pytest.mark.parametrize("policy", ["allow_models => false", "risk => 'high'"])
 def test_a_policy_keeps_a_model_out(db, mock, till, policy):
     mock.add_to(db, strict_schema=False)

@@ -21,7 +21,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                      ORDER BY ordinal DESC LIMIT 1))
 $$;
 COMMENT ON FUNCTION selfheal.version_to_ask IS
-    'The version that a schema_id means now. A request keeps it, whatever is registered later.';
+    'The version that a schema_id means now. A request keeps it, unless it is about a drift.';
 
 CREATE FUNCTION selfheal.drift_is_undecided(drift_id bigint) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -6,12 +6,14 @@
 #include "store/signal.h"
 #include "store/sql.h"
 
+/* A drift follows its schema to a new version, and so must a question about it. */
 #define SELECT_REQUEST                                                                             \
-    "SELECT request_id, kind, request.schema_id, schema_version, workflow, requested_by,"          \
-    " drift_id, envelope, 'high' IN (request.risk, policy.risk), send_values,"                     \
-    " (SELECT symptoms FROM selfheal.drift WHERE drift.drift_id = request.drift_id),"              \
-    " selfheal.why_obsolete(request)"                                                              \
-    " FROM selfheal.llm_request AS request LEFT JOIN selfheal.policy USING (schema_id) "
+    "SELECT request_id, kind, request.schema_id,"                                                  \
+    " coalesce(selfheal.version_to_ask(drift.schema_ref), schema_version), workflow,"              \
+    " requested_by, drift_id, envelope, 'high' IN (request.risk, policy.risk), send_values,"       \
+    " drift.symptoms, selfheal.why_obsolete(request)"                                              \
+    " FROM selfheal.llm_request AS request LEFT JOIN selfheal.policy USING (schema_id)"            \
+    " LEFT JOIN selfheal.drift USING (drift_id) "
 
 static const char *const outcome_names[] = {[CALL_ACCEPTED] = "accepted",
                                             [CALL_REFUSED] = "refused",
@@ -90,11 +92,19 @@ queue_claim(void)
 Request *
 queue_request_of_call(int64 call_id)
 {
-    return read_request(
-        sql_run(SELECT_REQUEST "WHERE status = 'calling' AND request_id = (SELECT request_id"
-                               " FROM selfheal.llm_call WHERE call_id = $1 AND outcome = 'calling')"
-                               " FOR UPDATE OF request",
-                arg_int(call_id)));
+    return read_request(sql_run(
+        SELECT_REQUEST "WHERE request.status = 'calling' AND request_id = (SELECT request_id"
+                       " FROM selfheal.llm_call WHERE call_id = $1 AND outcome = 'calling')"
+                       " FOR UPDATE OF request",
+        arg_int(call_id)));
+}
+
+bool
+queue_prompt_is_erased(int64 call_id)
+{
+    return sql_run("SELECT FROM selfheal.llm_call WHERE call_id = $1 AND sent IS NULL",
+                   arg_int(call_id))
+               .count > 0;
 }
 
 List *
@@ -122,7 +132,8 @@ queue_begin_call(const Request *request, const NewCall *call)
 {
     SqlRows rows = sql_run(
         "WITH claimed AS (UPDATE selfheal.llm_request SET status = 'calling', patient_until ="
-        "  coalesce(patient_until, selfheal.end_of_patience()) WHERE request_id = $1)"
+        "  coalesce(patient_until, selfheal.end_of_patience()), schema_version = $3"
+        "  WHERE request_id = $1)"
         " INSERT INTO selfheal.llm_call (request_id, schema_id, schema_version, workflow,"
         "  requested_by, model_name, model_version, requested_mode, actual_mode, step_down, sent,"
         "  xid_epoch, quotes_records, cost, retries)"

@@ -89,6 +89,9 @@ extern Request *queue_claim(void);
 /* Locks the request of a call. Returns NULL if the call's result is no longer wanted. */
 extern Request *queue_request_of_call(int64 call_id);
 
+/* For a call that was sent. */
+extern bool queue_prompt_is_erased(int64 call_id);
+
 /* The request's PastCalls that bear on the ladder, oldest first. */
 extern List *queue_past_calls(const Request *request);
 

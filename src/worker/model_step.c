@@ -52,18 +52,28 @@ judge_reply(void *arg)
     task_close(&task);
 }
 
+/* An answer may repeat what has been erased, and that to a drift would be stored as its rules. */
+static const char *
+why_unwanted(const Turn *turn)
+{
+    if (turn->request->kind != REQUEST_DRIFT)
+        return turn->request->obsolete;
+    return turn->exchange->http != nullptr && queue_prompt_is_erased(turn->exchange->call_id)
+               ? "its prompt was erased"
+               : nullptr;
+}
+
 /* Where the request is not finished here, the ladder takes it up again. */
 static void
 write_back(Turn *turn)
 {
     const Request *request = turn->request;
     CallResult *result = &turn->result;
+    const char *unwanted = why_unwanted(turn);
 
-    if (request->obsolete != nullptr && request->kind != REQUEST_DRIFT) {
-        /* Its answer may repeat what has been erased. */
-        queue_end_call(
-            turn->exchange->call_id,
-            &(CallResult){CALL_INTERRUPTED, .reason = request->obsolete, .was_sent = true});
+    if (unwanted != nullptr) {
+        queue_end_call(turn->exchange->call_id,
+                       &(CallResult){CALL_INTERRUPTED, .reason = unwanted, .was_sent = true});
         return;
     }
 
