@@ -34,6 +34,13 @@ SELECT count(*) FROM att_log('att_hold');
 CREATE TABLE att_other (id int PRIMARY KEY, doc jsonb);
 SELECT heal_attach('att_other', 'doc', 'att', on_failure => 'error');
 INSERT INTO att_other VALUES (1, '{"order_id": "one"}');
+-- COPY's context names the line, and does not quote it.
+\set SHOW_CONTEXT errors
+COPY att_other FROM stdin;
+1	{"order_id": 1, "region": "n"}
+2	{"order_id": "secret"}
+\.
+\set SHOW_CONTEXT never
 SELECT heal_attach('att_other', 'doc', 'att', on_failure => 'keep');
 INSERT INTO att_other VALUES (1, '{"order_id": "one"}');
 INSERT INTO att_other VALUES (1, '{"order_id": "two"}') ON CONFLICT (id) DO UPDATE SET doc = excluded.doc;

@@ -5,6 +5,7 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "commands/copyfrom_internal.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "json/detoast.h"
@@ -180,6 +181,15 @@ leaves_partition(Site *site, Relation table, HeapTuple healed)
     return !stays;
 }
 
+/* COPY would quote the line to the client, and so to a job's log. Its number stays. */
+static void
+hide_line_of_copy(void)
+{
+    for (ErrorContextCallback *frame = error_context_stack; frame; frame = frame->previous)
+        if (frame->callback == CopyFromErrorCallback)
+            ((CopyFromState) frame->arg)->line_buf_valid = false;
+}
+
 static void
 raise_unrepairable(const Site *site, const TriggerData *event, const Record *record)
 {
@@ -192,6 +202,7 @@ raise_unrepairable(const Site *site, const TriggerData *event, const Record *rec
         cause = psprintf("%s at line %d, column %d: %s", cause, parse->line, parse->column,
                          parse->detail);
     ruling_send_on_rollback(record->contract, record->ruling);
+    hide_line_of_copy();
     ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
             errmsg("value in column \"%s\" does not match schema \"%s\"", NameStr(column->attname),
                    site->attachment->schema_id),
