@@ -12,6 +12,9 @@ constexpr int MAX_PAIRS_FOR_SPLITTING = 50000;
 /* The time grows with the cube of their number. Past this, branches are compared by themselves. */
 constexpr int MAX_CONDITIONS_IN_CONTEXT = 32;
 
+/* Unions may share branches. The search for one place's enums ends after this many. */
+constexpr int MAX_BRANCHES_SEARCHED = 1000;
+
 /* Two places that stand for the same part of a payload. */
 typedef struct Pair {
     const Shape *previous;
@@ -117,13 +120,24 @@ compare_map_entries(Comparison *comparison, Pair pair, const char *path)
 
     if (previous != nullptr && next != nullptr)
         enqueue(comparison, previous, next, path_to(path, any_key), 0);
-    foreach (cell, previous_rules) {
+    /* Where one version has no patterns, its rule for all keys stands for the other's patterns. */
+    foreach (cell, previous_rules != NIL ? previous_rules : next_rules) {
         const Pattern *pattern = ((const PatternProperty *) lfirst(cell))->pattern;
 
-        next = shape_under_pattern(pair.next, next_rules, pattern);
+        if (previous_rules != NIL)
+            previous = shape_under_pattern(pair.previous, previous_rules, pattern);
+        if (next_rules != NIL)
+            next = shape_under_pattern(pair.next, next_rules, pattern);
+        if (previous != nullptr && next != nullptr)
+            enqueue(comparison, previous, next, path_to(path, any_key), 0);
+    }
+    /* A field that is no longer named may have become an entry. */
+    for (int i = 0; i < pair.previous->field_count; i++) {
+        JValue name = pair.previous->fields[i].name;
+
+        next = shape_of_map_entry(pair.next, name);
         if (next != nullptr)
-            enqueue(comparison, shape_under_pattern(pair.previous, previous_rules, pattern), next,
-                    path_to(path, any_key), 0);
+            enqueue(comparison, shape_of_field(pair.previous, i), next, path_to(path, name), 0);
     }
 }
 
@@ -293,18 +307,71 @@ compare_conditions(Comparison *comparison, const Pending *pending)
     }
 }
 
+/* Whether enums and constants name every value of this type that the shape allows. */
 static bool
-drops_a_value(const Shape *previous, const Shape *next)
+lists_all(const Shape *shape, uint32 type, int *visits_left)
 {
-    ValueSet kept = value_set_create(next->allowed_count);
+    const View *view = view_behind(shape);
+    ListCell *choice, *branch;
 
-    for (int i = 0; i < next->allowed_count; i++)
-        value_set_add(&kept, next->allowed[i]);
-    for (int i = 0; i < previous->allowed_count && kept.count > 0; i++)
-        if (!value_set_contains(&kept, previous->allowed[i]))
+    if (!(shape->types & type) || shape->allowed_count > 0)
+        return true;
+    check_stack_depth();
+    foreach (choice, view->open) {
+        bool all = true;
+
+        foreach (branch, ((Choice *) lfirst(choice))->branches)
+            all = all && (*visits_left)-- > 0 &&
+                  lists_all(&view_of(view->schema, lfirst(branch))->shape, type, visits_left);
+        if (all)
             return true;
-    return kept.count > 0 && previous->allowed_count == 0 &&
-           (previous->types & ~(TYPE_NULL | TYPE_BOOLEAN)) != 0;
+    }
+    return false;
+}
+
+static bool
+drops_value(Pair pair, JValue value)
+{
+    CHECK_FOR_INTERRUPTS();
+    return shape_accepts(pair.previous, value) && !shape_accepts(pair.next, value);
+}
+
+/* `lister` is the previous shape, or one of its branches. */
+static bool
+drops_a_listed_value(Pair pair, const Shape *lister, int *visits_left)
+{
+    const View *view = view_behind(lister);
+    ListCell *choice, *branch;
+
+    check_stack_depth();
+    for (int i = 0; i < lister->allowed_count; i++)
+        if (drops_value(pair, lister->allowed[i]))
+            return true;
+    foreach (choice, lister->allowed_count == 0 ? view->open : NIL)
+        foreach (branch, ((Choice *) lfirst(choice))->branches)
+            if ((*visits_left)-- > 0 &&
+                drops_a_listed_value(pair, &view_of(view->schema, lfirst(branch))->shape,
+                                     visits_left))
+                return true;
+    return false;
+}
+
+static bool
+drops_a_value(Pair pair)
+{
+    static const uint32 endless_types[] = {TYPE_STRING, TYPE_INTEGER, TYPE_FRACTION, TYPE_ARRAY,
+                                           TYPE_OBJECT};
+    static const JType literals[] = {J_TRUE, J_FALSE, J_NULL};
+
+    for (size_t i = 0; i < lengthof(endless_types); i++)
+        if (!lists_all(pair.previous, endless_types[i], &(int){MAX_BRANCHES_SEARCHED}) &&
+            lists_all(pair.next, endless_types[i], &(int){MAX_BRANCHES_SEARCHED}))
+            return true;
+    /* A oneOf of objects that names no type lets these through only by accident. */
+    for (size_t i = 0; i < lengthof(literals) && pair.previous->types != TYPE_ANY; i++)
+        if (drops_value(pair, (JValue){"", 0, literals[i]}))
+            return true;
+    return drops_a_listed_value(pair, pair.previous, &(int){MAX_BRANCHES_SEARCHED});
 }
 
 static bool
@@ -384,7 +451,7 @@ compare_types(Comparison *comparison, Pair pair, const char *path)
         add_change(comparison, psprintf("%s is narrowed from %s to %s.", subject,
                                         types == TYPE_ANY ? "any type" : types_to_cstring(types),
                                         types_to_cstring(pair.next->types)));
-    else if (types != 0 && drops_a_value(pair.previous, pair.next))
+    else if (types != 0 && drops_a_value(pair))
         add_change(comparison, psprintf("%s is narrowed to fewer values.", subject));
     if (types & pair.next->types & TYPE_ARRAY)
         compare_arrays(comparison, pair, path);
