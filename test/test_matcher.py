@@ -156,7 +156,21 @@ def test_a_small_amount_does_not_vouch_for_cents(db, shape):
     assert explain(db, drifted(12.5)) == ("repaired", {"tip": 12.5})
 
 
-@pytest.mark.parametrize("text", ["read,write", "read write", "", "none"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "read,write",
+        "read write",
+        "read\nwrite",
+        "a\tb",
+        "a\u00a0b",
+        "赤、青",
+        "a\u060cb",
+        "",
+        "none",
+        "N/A",
+    ],
+)
 def test_a_learned_wrap_leaves_what_may_not_be_one_item(db, text):
     register(db, record(scopes={"type": "array", "items": STRING}))
     assert load(db, {"scopes": "read"}, {"scopes": text}) == 1

@@ -2,7 +2,7 @@
 #include "compat.h"
 
 #include "json/build.h"
-#include "json/parse.h"
+#include "json/parse_chars.h"
 #include "mapping/convert.h"
 #include "mapping/moment.h"
 #include "mapping/numeral.h"
@@ -444,7 +444,30 @@ stage_target(const Conversion *conversion, int stage, const Shape *target)
 bool
 string_has_list_marks(JValue string)
 {
-    return string.type == J_STRING && strpbrk(jvalue_to_cstring(string), ",;|[{");
+    /* Commas, semicolons and bars as Chinese, Japanese and Arabic write them, and a bullet. */
+    static const char *const wide_marks[] = {"\u3001", "\uFF0C", "\uFF1B", "\uFF5C",
+                                             "\u060C", "\u061B", "\u2022"};
+
+    if (string.type != J_STRING)
+        return false;
+
+    const char *text = jvalue_to_cstring(string);
+
+    for (size_t i = 0; i < lengthof(wide_marks); i++)
+        if (strstr(text, wide_marks[i]) != nullptr)
+            return true;
+    return strpbrk(text, ",;|[{\n\r\t") != nullptr;
+}
+
+static bool
+may_mean_no_items(JValue string)
+{
+    static const char *const words[] = {"", "-", "n/a", "nan", "nil", "none", "null", "undefined"};
+
+    for (size_t i = 0; i < lengthof(words); i++)
+        if (equal_but_for_case(string, jvalue_cstring(words[i])))
+            return true;
+    return false;
 }
 
 /* "read write" may be two items, while "Anke Dornau" is a phrase. */
@@ -453,14 +476,15 @@ may_be_several_or_none(JValue string)
 {
     bool has_small = false;
     bool has_capital = false;
+    bool has_space = false;
 
-    for (uint32 i = 0; i < string.length; i++) {
-        has_small |= string.data[i] >= 'a' && string.data[i] <= 'z';
-        has_capital |= string.data[i] >= 'A' && string.data[i] <= 'Z';
+    for (const char *at = string.data; at < string.data + string.length; at++) {
+        has_small |= *at >= 'a' && *at <= 'z';
+        has_capital |= *at >= 'A' && *at <= 'Z';
+        has_space |= (*at & 0xC0) != 0x80 && is_space_char(utf8_to_unicode((const uint8 *) at));
     }
-    return string.length == 0 || equal_but_for_case(string, jvalue_cstring("none")) ||
-           equal_but_for_case(string, jvalue_cstring("null")) || string_has_list_marks(string) ||
-           (memchr(string.data, ' ', string.length) && !(has_small && has_capital));
+    return may_mean_no_items(string) || string_has_list_marks(string) ||
+           (has_space && !(has_small && has_capital));
 }
 
 bool
