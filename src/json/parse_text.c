@@ -109,6 +109,9 @@ read_terminator(Search *search, const char *end)
         return end;
     if (starts_ellipsis(parser, at))
         return give_up(search, CAUSE_AMBIGUOUS, at, DATA_LEFT_OUT);
+    /* As in {…};Ann, a row with semicolons between its columns. */
+    if (mark == ';' && at == end && is_word_char(char_at(parser, at)))
+        return give_up(search, CAUSE_AMBIGUOUS, at, LARGER_STRUCTURE);
 
     bool sentence_goes_on = search->prose_in_line && is_letter(*at) && !starts_member(parser, at);
 
