@@ -255,6 +255,8 @@ EDITS = [
     ("format", 2, "not in format 1"),
     ("format", "1", "not an export"),
     ("schema_id", "a@b", "At /schema_id"),
+    ("schema_id", "é" * 251, "At /schema_id: expected at most 500 bytes"),
+    ("versions.0.version", "é" * 251, "At /versions/0/version"),
     ("pinned", "9", "At /pinned"),
     ("mapings", [], "At /mapings"),
     ("policy.risk", "none", "At /policy/risk"),

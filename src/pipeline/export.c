@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "pipeline/export.h"
 #include "schema/schema.h"
+#include "stated_limits.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 
@@ -14,7 +15,7 @@
 static const char export_layout[] =
     "{'type': 'object', 'additionalProperties': false,"
     " 'required': ['schema_id', 'versions', 'policy', 'checks', 'terms', 'mappings'],"
-    " '$defs': {'name': {'type': 'string', 'minLength': 1, 'maxLength': 500},"
+    " '$defs': {'name': {'type': 'string', 'minLength': 1},"
     "           'text': {'type': 'string'}, 'flag': {'type': 'boolean'}},"
     " 'properties': {"
     "  'format': true, 'pinned': {'$ref': '#/$defs/name'},"
@@ -134,6 +135,14 @@ name_version(void *version)
     errcontext("version \"%s\" of the export", (const char *) version);
 }
 
+/* As in heal_register(), which counts bytes. */
+static void
+require_short(JValue name, const char *path)
+{
+    if (name.length > MAX_SCHEMA_ID_BYTES)
+        refuse(path, psprintf("expected at most %d bytes", MAX_SCHEMA_ID_BYTES));
+}
+
 /* Returns the Schemas, newest first. */
 static List *
 require_schemas(JValue export)
@@ -149,6 +158,8 @@ require_schemas(JValue export)
         ErrorContextCallback context = {error_context_stack, name_version,
                                         jvalue_text(item, "version")};
 
+        require_short(jvalue_get(item, "version"),
+                      psprintf("/versions/%u/version", cursor.index - 1));
         error_context_stack = &context;
         (void) schema_check(document, name, find_in_bundle, bundle);
         error_context_stack = context.previous;
@@ -210,6 +221,7 @@ export_require_sound(const Jsonb *export)
     MemoryContext caller = MemoryContextSwitchTo(scratch);
 
     require_layout(root);
+    require_short(jvalue_get(root, "schema_id"), "/schema_id");
     require_distinct(root, "versions", "version");
     require_distinct(root, "checks", "name");
     if (export_chosen_version(root).type == J_ABSENT)
