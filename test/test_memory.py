@@ -1,12 +1,15 @@
 """Memory stays flat. FULL_SIZE=1 and pytest's -s measure 10 million rows and 10,000 schemas."""
 
 import os
+import threading
 
 import psycopg
 import pytest
 
 import orders
-from model_mock import Reply
+from harness import wait_until
+from model_mock import Reply, answer, say
+from model_mock.asking import OSLO, request
 
 ROWS, SCHEMAS = (10_000_000, 10_000) if os.environ.get("FULL_SIZE") else (60_000, 2_200)
 MEGABYTE = 1 << 20
@@ -108,3 +111,25 @@ def test_errors_leave_nothing_behind(plain_db, new_mock):
             assert not db.value("SELECT bool_or(works) FROM heal_probe_model('mock')")
         db.execute("SELECT report()")
     assert_flat(db, MEGABYTE // 4)
+
+
+def test_the_worker_stays_flat_through_a_backlog_of_calls_and_drifts(db, mock):
+    orders.create(db).execute("SELECT heal_configure('orders', allow_models => false)")
+    db.execute("SELECT heal_limit_models(calls_per_minute => 1000)")
+    # A call that is never answered keeps this one worker from leaving.
+    replies = [say("x" * 100_000), answer(OSLO)] * 300
+    mock.script(Reply(hold=threading.Event()), *replies)
+    mock.add_to(db, timeout="10 min")
+    request(db)
+    wait_until(lambda: mock.requests)
+    status = f"SELECT pg_read_file('/proc/{db.worker()}/status')"
+    readings = []
+    for _ in range(3):
+        for number in range(60):
+            request(db)
+            orders.load(db, orders.repairable(number), orders.hopeless(number))
+        wait_until(lambda: db.value("SELECT queue_depth FROM selfheal.model_health") == 1, 120)
+        orders.settle(db)
+        readings.append(int(db.value(status).split("RssAnon:")[1].split()[0]) * 1024)
+    print(readings)
+    assert db.cluster.installation.sanitized or readings[2] - readings[1] < 3 * MEGABYTE

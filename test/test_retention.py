@@ -128,6 +128,28 @@ def test_drifts_samples_audit_alerts_prompts_and_replies_expire_too(db, new_mock
     assert orders.places_with(db, "Ingrid") == ["llm_request"]
 
 
+def test_each_old_thing_alone_brings_its_schema_into_a_pass(db, mock):
+    orders.create(db)
+    db.execute("SELECT heal_register('quiet', '{}')")
+    mock.script(answer(clean()))
+    result(db, request(db, schema_id="orders"))
+    db.execute("SELECT heal_pause_models()")
+    load(db, repairable())
+    with db.transaction(force_rollback=True):
+        load(db, hopeless())
+    wait_until(lambda: db.rows("SELECT FROM selfheal.alerts WHERE kind = 'drift'"))
+    visited = "SELECT array_remove(selfheal.schemas_to_prune(), NULL)"
+    assert db.value(visited) == []
+    with_values = {"record_group", "original_batch", "llm_call", "llm_request"}
+    for table, (clock, *_) in CLOCKS.items():
+        for days in [31, 400]:
+            with db.transaction(force_rollback=True):
+                db.execute(f"""UPDATE selfheal.{table} SET {clock} = now() - interval '{days} days'
+                               WHERE schema_id = 'orders'""")
+                expected = ["orders"] if days > 365 or table in with_values else []
+                assert db.value(visited) == expected, (table, days)
+
+
 def test_it_neither_blocks_a_load_nor_waits_for_one(shop):
     load(shop, repairable(), clean())
     shop.execute("SELECT heal_configure('orders', keep_log => '0')")

@@ -181,6 +181,43 @@ COMMENT ON FUNCTION selfheal.prune_decisions IS 'Removes drifts that are over, a
 
 CREATE INDEX drift_by_start ON selfheal.drift (schema_id, first_seen);
 
+-- A pass follows each wake-up, and must not cost a transaction for each of thousands of schemas.
+CREATE FUNCTION selfheal.schemas_to_prune() RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    latest record;
+BEGIN
+    SELECT max(originals_before) AS originals, max(log_before) AS log INTO latest FROM selfheal.retention;
+    RETURN ARRAY(
+        SELECT r.schema_id FROM selfheal.retention AS r
+        LEFT JOIN (
+            SELECT o.schema_id, min(o.at) FILTER (WHERE o.has_values) AS original, min(o.at) AS entry
+            FROM (SELECT schema_id, at, false FROM selfheal.audit WHERE at < latest.log
+                  UNION ALL
+                  SELECT schema_id, raised_at, false FROM selfheal.alert WHERE raised_at < latest.log
+                  UNION ALL
+                  SELECT schema_id, started_at, false FROM selfheal.llm_call WHERE started_at < latest.log
+                  UNION ALL
+                  SELECT schema_id, finished_at, false FROM selfheal.llm_request WHERE finished_at < latest.log
+                  UNION ALL
+                  SELECT schema_id, started_at, true FROM selfheal.llm_call
+                  WHERE started_at < latest.originals AND (sent IS NOT NULL OR answer IS NOT NULL)
+                  UNION ALL
+                  SELECT schema_id, finished_at, true FROM selfheal.llm_request
+                  WHERE finished_at < latest.originals AND (envelope IS NOT NULL OR result IS NOT NULL)
+                  UNION ALL
+                  SELECT g.schema_id, g.logged_at, true
+                  FROM selfheal.drift_sample AS s JOIN selfheal.record_group AS g ON g.id = s.group_id
+                 ) AS o (schema_id, at, has_values)
+            GROUP BY 1) AS oldest USING (schema_id)
+        WHERE r.schema_id IS NULL OR oldest.original < r.originals_before OR oldest.entry < r.log_before
+           OR (SELECT min(b.stored_at) FROM selfheal.original_batch AS b WHERE b.schema_id = r.schema_id) < r.originals_before
+           OR (SELECT min(g.logged_at) FROM selfheal.record_group AS g WHERE g.schema_id = r.schema_id) < r.log_before
+           OR (SELECT min(d.first_seen) FROM selfheal.drift AS d WHERE d.schema_id = r.schema_id) < r.log_before);
+END
+$$;
+COMMENT ON FUNCTION selfheal.schemas_to_prune IS 'The schemas that have something old enough to expire, and null for what belongs to none.';
+
 CREATE FUNCTION selfheal.prune(wanted text) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -203,7 +240,7 @@ DECLARE
 BEGIN
     PERFORM selfheal.lock_counts(wait => true);
     PERFORM selfheal.roll_up_tally(NULL);
-    FOR bare_name IN SELECT r.schema_id FROM selfheal.retention AS r LOOP
+    FOREACH bare_name IN ARRAY selfheal.schemas_to_prune() LOOP
         WHILE selfheal.prune(bare_name) > 0 LOOP
         END LOOP;
     END LOOP;

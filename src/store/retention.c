@@ -7,7 +7,7 @@
 List *
 retention_subjects(void)
 {
-    return sql_texts(sql_run("SELECT array_agg(schema_id) FROM selfheal.retention"), 0, 0);
+    return sql_texts(sql_run("SELECT selfheal.schemas_to_prune()"), 0, 0);
 }
 
 int64

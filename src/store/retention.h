@@ -3,7 +3,7 @@
 
 #include "nodes/pg_list.h"
 
-/* Every schema's name, and NULL for what belongs to none. */
+/* The schemas in which something may have expired, and NULL for what belongs to none. */
 extern List *retention_subjects(void);
 
 /* The shortest time for which any schema keeps something. */
