@@ -1,6 +1,8 @@
 """What each duty can and cannot do, and that values reach reviewers only."""
 
+import json
 import re
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -161,6 +163,22 @@ def test_duties_survive_a_dump_by_a_backup_role(plain_db, tmp_path):
     ]:
         assert copy.rows(query) == db.rows(query)
     copy.drop()
+
+
+@pytest.mark.parametrize("on_failure", ["hold", "error"])
+def test_our_messages_log_neither_the_statement_nor_the_line_of_a_copy(plain_db, on_failure):
+    db = orders.create(plain_db)
+    db.execute("SELECT heal_attach('orders', 'doc', 'orders', %s)", [on_failure])
+    db.execute("SET log_min_messages = notice; SET log_min_error_statement = notice")
+    position = db.cluster.log_position()
+    payload = json.dumps(hopeless(1, "zq7marker"))
+    with suppress(psycopg.IntegrityError):
+        db.execute(f"INSERT INTO orders (doc) VALUES ('{payload}')")
+    with suppress(psycopg.IntegrityError), db.cursor().copy("COPY orders (doc) FROM STDIN") as copy:
+        copy.write(payload)
+    log = db.cluster.log(position)
+    assert len(re.findall("WARNING|ERROR", log)) == 2
+    assert "zq7marker" not in log
 
 
 def test_a_marker_on_every_path_reaches_reviewers_only(db, slack, new_mock):

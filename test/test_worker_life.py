@@ -124,6 +124,21 @@ def test_the_worker_s_writes_reach_the_statistics_that_autovacuum_reads(db, tabl
     wait_until(lambda: db.value(inserted, [table]) == 1)
 
 
+def test_status_tells_of_a_read_only_default_that_only_the_worker_has(db):
+    orders.create(db)
+    analyst = db.create_role()
+    db.execute("SELECT heal_grant(%s, 'analyst')", [analyst])
+    wait_until(lambda: not db.worker())
+    setting = f"ALTER ROLE postgres IN DATABASE {db.name} SET default_transaction_read_only"
+    db.execute(f"{setting} = yes")
+    load(db, reviewable())
+    wait_until(lambda: not db.worker())
+    assert db.rows("TABLE selfheal.drifts") == []
+    assert "default_transaction_read_only" in db.another(analyst).value(PROBLEMS)
+    db.execute(f"{setting} = off")
+    assert (settle(db), db.value(PROBLEMS)) == (1, "")
+
+
 def test_a_reply_that_waited_for_a_busy_worker_is_no_timeout(db, mock):
     hold = threading.Event()
     mock.script(answer(OSLO, hold=hold))

@@ -18,6 +18,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION selfheal.is_subscribed IS 'Whether logical replication fills the extension''s tables.';
 
+-- The worker connects as the first superuser, whose oid is 10, and gets that role's settings.
+CREATE FUNCTION selfheal.worker_is_read_only() RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(
+        (SELECT split_part(setting, '=', 2) FROM pg_db_role_setting AS s, unnest(s.setconfig) AS setting
+         WHERE s.setrole IN (0, 10) AND starts_with(setting, 'default_transaction_read_only=')
+           AND s.setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+         ORDER BY s.setrole DESC, s.setdatabase DESC LIMIT 1),
+        (SELECT reset_val FROM pg_settings
+         WHERE name = 'default_transaction_read_only' AND source IN ('configuration file', 'command line')),
+        'off')::boolean
+$$;
+COMMENT ON FUNCTION selfheal.worker_is_read_only IS 'What default_transaction_read_only is for this database''s worker.';
+
 CREATE FUNCTION selfheal.worker_problems() RETURNS SETOF text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT problem FROM selfheal.worker_state() AS w, unnest(ARRAY[
@@ -30,9 +44,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
              WHEN pg_has_role('pg_read_all_stats', 'USAGE')
                   AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'selfheal launcher')
              THEN 'The launcher is not running, so no worker can start. Look in the server''s log.'
-             WHEN EXISTS (SELECT FROM pg_settings WHERE name = 'default_transaction_read_only' AND reset_val = 'on'
-                                                    AND source IN ('configuration file', 'database', 'global', 'command line'))
-             THEN 'This database is read-only, so the worker does nothing. See default_transaction_read_only.'
+             WHEN selfheal.worker_is_read_only()
+             THEN 'The worker''s transactions are read-only, so it does nothing. See default_transaction_read_only '
+                  'for the server, this database, and the superuser that initdb made.'
              WHEN NOT EXISTS (SELECT FROM selfheal.installation) AND w.pid IS NULL
                   AND EXISTS (SELECT FROM selfheal.schema_version WHERE registered_at < now() - interval '1 s')
              THEN 'The worker has not begun in this database, which looks freshly restored. The first load wakes it, '
