@@ -174,6 +174,10 @@ CALL pg_temp.declare('keys', jsonb_build_object('oneOf', jsonb_build_array(
 SELECT pg_temp.try('keys', '{"pan": "1"}');
 SELECT pg_temp.try('keys', '{"data": {"account": "1"}}');
 
+-- A rule that meets its own result again and again holds the payload.
+CALL pg_temp.declare('endless', '{"tags": ["string"]}', '[["/tags/0", "/tags", "wrap"]]');
+SELECT status, cause FROM heal_explain('{"tags": [1]}', 'rules_endless');
+
 -- Rules that cannot be used
 \set VERBOSITY terse
 SELECT heal_add_alias('rules_items', 'lines', '/items');

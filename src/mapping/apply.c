@@ -7,9 +7,12 @@
 
 #include "mapping/walk.h"
 #include "miscadmin.h"
+#include "stated_limits.h"
 #include "utils/builtins.h"
 
 constexpr int USUAL_RULES_USED = 16;
+/* A rule that wraps the value which it took out of an array would meet it again without end. */
+constexpr int MAX_WALK_DEPTH = 2 * MAX_PAYLOAD_DEPTH;
 
 typedef enum Change {
     UNCHANGED,
@@ -256,8 +259,13 @@ mend(Walk *walk, const Visit *visit, const Aliases *aliases, const Reading *read
         value = json_in_string(value);
     if (!jvalue_is_container(value))
         return UNCHANGED;
+    if (visit->frame->depth == MAX_WALK_DEPTH) {
+        walk_obstruct(walk, OBSTACLE_UNCONVERTIBLE, aliases->places[0]->text);
+        return UNCHANGED;
+    }
 
     Frame frame = {.parent = visit->frame,
+                   .depth = visit->frame->depth + 1,
                    .value = value,
                    .draft = reading->move ? reading->draft : visit_draft(visit),
                    .destination = reading->move ? reading->move->to : staying_place(visit),

@@ -36,6 +36,7 @@ typedef struct Arrival {
 /* A container of the payload that the walk is in. The outermost holds only the payload itself. */
 typedef struct Frame {
     struct Frame *parent;
+    int depth;
     JValue value;
     JValue draft;             /* what the first walk made of it */
     const Place *destination; /* where it ends up; NULL if no rule mentions that path */
