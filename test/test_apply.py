@@ -43,6 +43,16 @@ def test_a_new_drift_is_left_to_heal_repair(orders, payload):
     assert apply(orders, payload)[0] == repaired
 
 
+def test_rules_that_were_decided_apart_make_no_shift(orders):
+    number = {"type": "number"}
+    fields = {"properties": {"total": number, "tip": number}}
+    orders.execute("SELECT heal_register('orders', %s)", [fields])
+    orders.execute("SELECT heal_add_alias('orders', '/total', '/tip')")
+    payload = {"f1": 1, "total": 2}
+    assert orders.value("SELECT heal_preview(%s, 'orders')", [payload]) is None
+    assert apply(orders, payload) == (None, None)
+
+
 def test_it_follows_the_pinned_version(orders):
     orders.execute("""SELECT heal_register('orders', '{"required": ["id"]}', breaking => true)""")
     assert apply(orders, {"f1": 1})[0] is None

@@ -43,6 +43,22 @@ require_immutable_checks(JValue checks)
     }
 }
 
+/* An export has no ids, but rules of one mapping may do together what separate ones may not. */
+static JNode *
+numbered_mappings(JValue mappings)
+{
+    JNode *numbered = jnode_array();
+    JValue mapping;
+
+    for (JCursor cursor = jcursor_open(mappings); jcursor_next_item(&cursor, &mapping);) {
+        JNode *copy = jnode_from(mapping);
+
+        jnode_put(copy, "mapping_id", jnode_integer(cursor.index));
+        jnode_append(numbered, copy);
+    }
+    return numbered;
+}
+
 static void *
 compile_export(const Jsonb *export)
 {
@@ -54,6 +70,7 @@ compile_export(const Jsonb *export)
     JValue version = export_chosen_version(root);
     JNode *description = jnode_from(root);
 
+    jnode_put(description, "mappings", numbered_mappings(jvalue_get(root, "mappings")));
     jnode_put(description, "versions", jnode_array());
     jnode_put(description, "version", jnode_from(jvalue_get(version, "version")));
     jnode_put(description, "assert_formats", jnode_from(jvalue_get(version, "assert_formats")));
