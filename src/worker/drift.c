@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "json/build.h"
 #include "mapping/apply.h"
@@ -15,6 +16,9 @@
 #include "worker/dry_run.h"
 
 constexpr int MAX_SAMPLES = 150;
+constexpr int MAX_SLICES_PER_SIZE = 3;
+constexpr int SLICE_SHRINKAGE = 4;
+constexpr int MAX_ODD_ONES_READ = 10;
 constexpr Size MAX_SAMPLE_BYTES = 32 * 1024 * 1024;
 
 typedef struct Samples {
@@ -30,6 +34,7 @@ typedef struct Samples {
 typedef struct Trial {
     Contract *contract;
     int healed;
+    List *still_held; /* of Samples.attempts */
     const char *veto;
     bool fails_check;
     DryRun example;
@@ -109,6 +114,8 @@ try_rules(Contract *contract, const List *rules, const Samples *samples)
         const Diagnosis *diagnosis = ruling_diagnose(trial.contract, &ruling);
         bool fails_check = is_used && has_symptom(diagnosis, "check ");
 
+        trial.still_held =
+            lappend(trial.still_held, list_nth(samples->attempts, foreach_current_index(cell)));
         trial.fails_check |= fails_check;
         if (fails_check ||
             (trial.veto == nullptr && (has_symptom(diagnosis, "conflict ") ||
@@ -223,12 +230,109 @@ adds_a_rule(const Contract *contract, const List *rules)
     return false;
 }
 
+static bool
+are_same_rules(const List *rules, const List *others)
+{
+    for (int i = 0; i < list_length(rules); i++)
+        if (!rules_contain(others, list_nth(rules, i)))
+            return false;
+    return list_length(rules) == list_length(others);
+}
+
+/* Copies the rules out, since the matcher leaves much behind and runs many times here. */
+static Proposal
+propose_for(Matcher *matcher, const List *payloads, const Opinion *opinion)
+{
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "selfheal proposal", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(scratch);
+    Proposal proposal = matcher_propose(matcher, payloads, opinion);
+    const List *rules = proposal.rules;
+
+    MemoryContextSwitchTo(caller);
+    proposal.evidence = DatumGetJsonbPCopy(PointerGetDatum(proposal.evidence));
+    proposal.rules = NIL;
+    for (int i = 0; i < list_length(rules); i++) {
+        const Rule *rule = list_nth(rules, i);
+
+        proposal.rules = lappend(proposal.rules, rule_make(rule->from, rule->to, rule->convert));
+    }
+    MemoryContextDelete(scratch);
+    return proposal;
+}
+
+/* One 02/17 among the 17/02s puts every 03/04 in doubt, which an "n/a" does not. */
+static bool
+call_for_other_rules(Matcher *matcher, const List *odd_ones, const List *rules)
+{
+    for (int i = 0; i < Min(list_length(odd_ones), MAX_ODD_ONES_READ); i++) {
+        const List *own = propose_for(matcher, list_make1(list_nth(odd_ones, i)), nullptr).rules;
+
+        for (int j = 0; j < list_length(own); j++)
+            for (int k = 0; k < list_length(rules); k++) {
+                const Rule *one = list_nth(own, j);
+                const Rule *other = list_nth(rules, k);
+
+                /* Tables of enum values add up. */
+                if (strcmp(one->from, other->from) == 0 && one->to != nullptr &&
+                    !rule_equal(one, other) && strncmp(one->convert, "enum:", 5) != 0)
+                    return true;
+            }
+    }
+    return false;
+}
+
+/*
+ * The matcher wants a rule to fit every value, so one bad value would leave a whole drift with no
+ * mapping. Ever smaller slices of the samples may be free of it. What they yield is for a person.
+ */
+static void
+propose_for_most(Matcher *matcher, Contract *contract, const Samples *samples,
+                 const Opinion *opinion, Proposal *proposal, Trial *trial)
+{
+    int count = list_length(samples->attempts);
+    List *tried = proposal->rules;
+
+    for (int size = count / 2; size > 0; size /= SLICE_SHRINKAGE)
+        for (int slice = 0; slice < Min(count / size, MAX_SLICES_PER_SIZE); slice++) {
+            List *some = list_truncate(list_copy_tail(samples->attempts, slice * size), size);
+            Proposal partial = propose_for(matcher, some, opinion);
+
+            if (are_same_rules(partial.rules, tried))
+                continue;
+            tried = partial.rules;
+
+            Trial result = try_rules(contract, partial.rules, samples);
+
+            if (result.healed * 2 <= count)
+                continue;
+            if (call_for_other_rules(matcher, result.still_held, partial.rules))
+                return;
+            /* The evidence should rest on all the payloads that can give any. */
+            partial = propose_for(
+                matcher, list_difference_ptr(samples->attempts, result.still_held), opinion);
+            result = try_rules(contract, partial.rules, samples);
+            if (result.healed * 2 <= count)
+                continue;
+            if (result.veto == nullptr)
+                result.veto =
+                    "some payloads have values that do not fit these rules, and stay held";
+            *proposal = partial;
+            *trial = result;
+            return;
+        }
+}
+
 static Decision
 weigh(const Drift *drift, Contract *contract, const Samples *samples, const Opinion *opinion)
 {
-    Proposal proposal =
-        matcher_propose(matcher_create(&contract->setup.knowledge), samples->attempts, opinion);
+    Matcher *matcher = matcher_create(&contract->setup.knowledge);
+    Proposal proposal = propose_for(matcher, samples->attempts, opinion);
     Trial trial = try_rules(contract, proposal.rules, samples);
+
+    if (trial.healed == 0 && !trial.fails_check)
+        propose_for_most(matcher, contract, samples, opinion, &proposal, &trial);
+
     Decision decision = {.status = "quarantined",
                          .evidence = proposal.evidence,
                          .wants_model = proposal.ask_model,
