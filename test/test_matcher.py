@@ -186,6 +186,49 @@ def test_an_envelope_with_another_kind_of_id_is_another_record(db, key):
     assert explain(db, {"payment": {key: "pay_44x", "total": 14}})[0] == "repaired"
 
 
+@pytest.mark.parametrize(
+    "field, key, usual, odd, convert",
+    [
+        (NUMBER, "value_cents", 1250, "n/a", "scale:-2"),
+        (
+            {"type": "string", "format": "date"},
+            "value",
+            "17.02.2026",
+            "00.00.0000",
+            "date:DD.MM.YYYY",
+        ),
+        (CUSTOMER, "f17", "C-482913", "guest", "none"),
+        ({"enum": ["paid", "canceled"]}, "value", "voided", "lost", 'enum:{"voided": "canceled"}'),
+    ],
+)
+@pytest.mark.parametrize("every", [9, 100])
+def test_a_few_bad_values_leave_the_rest_their_mapping(db, field, key, usual, odd, convert, every):
+    register(db, record(value=field))
+    payloads = [{key: usual if n % every else odd} for n in range(100)]
+    bad = payloads.count({key: odd})
+    assert load(db, *payloads) == 100
+    rules, held_rows = db.row("SELECT rules, held_rows FROM selfheal.review")
+    assert (rules, held_rows) == (
+        [{"from": f"/{key}", "to": "/value", "convert": convert}],
+        100 - bad,
+    )
+    db.execute("SELECT heal_approve(mapping_id) FROM selfheal.review")
+    assert load(db) == bad
+
+
+def test_a_few_dates_in_the_other_order_are_no_bad_values(db):
+    register(db, record(day={"type": "string", "format": "date"}))
+    days = ["17/02/2026", "03/04/2026"] * 20 + ["02/17/2026"]
+    assert load(db, *({"day": day} for day in days)) == len(days)
+    assert db.rows("SELECT rules FROM selfheal.review") == []
+
+
+@pytest.mark.parametrize("units, other", [(["mW", "kW"], "MW"), (["MW", "kW"], "mW")])
+def test_no_rule_for_letter_case_is_learned_for_units(db, units, other):
+    register(db, record(unit={"enum": units}))
+    assert load(db, {"unit": "KW"}, {"unit": other}) == 2
+
+
 def test_a_learned_rule_turns_no_flag_into_text(db):
     register(db, record(code=STRING))
     assert load(db, {"code": 12}, {"code": False}) == 1

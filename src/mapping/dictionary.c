@@ -51,6 +51,9 @@ static const struct {
     {"opening", ROLE_OPENING},
     {"closing", ROLE_CLOSING},
     {"form", ROLE_FORM},
+    {"calendar", ROLE_CALENDAR},
+    {"sum", ROLE_SUM},
+    {"document", ROLE_DOCUMENT},
     {"aside", ROLE_GROUPING | ROLE_ASIDE},
     {"other_quantity", ROLE_QUALIFIER | ROLE_OTHER_QUANTITY},
 };

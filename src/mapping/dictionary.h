@@ -33,7 +33,10 @@ typedef enum Role {
     ROLE_CLOSING = 1 << 23,        /* grammar after a verb: created_at */
     ROLE_FORM = 1 << 24,           /* may name the form that a field has anyway: avatar_url */
     ROLE_OTHER_QUANTITY = 1 << 25, /* a qualifier that no mere rename adds or drops */
-    ROLE_ASIDE = 1 << 26           /* groups what is said about a record: settings/temperature */
+    ROLE_ASIDE = 1 << 26,          /* groups what is said about a record: settings/temperature */
+    ROLE_CALENDAR = 1 << 27,       /* a point in the singular, a span in the plural */
+    ROLE_SUM = 1 << 28,            /* always an amount, where a tax or a discount may be a rate */
+    ROLE_DOCUMENT = 1 << 29        /* a thing that has items of its own */
 } Role;
 
 typedef struct Unit {

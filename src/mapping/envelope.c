@@ -158,7 +158,8 @@ weigh_wrapper(Overlay *overlay, Place *place, Link *link)
                     names_another_object(overlay, step->key, anchor->slot);
     }
 
-    bool mostly_fields = coverage.matched * 2 >= coverage.keys;
+    /* One field beside one other key is as likely that object's own. */
+    bool mostly_fields = coverage.matched * 2 >= coverage.keys + (coverage.matched == 1);
     /* One key of a `result` or an `object` may well be that thing's own. */
     known_words &= coverage.matched > 1 ||
                    !name_has_role(matcher_name(overlay->matcher, place->key), ROLE_GROUPING);
@@ -168,6 +169,11 @@ weigh_wrapper(Overlay *overlay, Place *place, Link *link)
                  coverage.matched >= (alone ? 2 : 3) && (coverage.has_required || alone);
 
     if (coverage.taken > 0 || !(whole || (known_words && (mostly_fields || coverage.has_required))))
+        return false;
+    /* Where it has only part of the record, keys that are no fields may stay in it, and so do. */
+    if (coverage.matched < coverage.keys && !coverage.has_required &&
+        place_example(place).type == J_OBJECT && has_own_fields(anchor, &place->sightings[0]) &&
+        !((const Shape *) linitial(anchor->slot->shapes))->closed)
         return false;
     *link = (Link){place,
                    anchor->slot,

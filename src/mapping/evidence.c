@@ -4,7 +4,10 @@
 #include <float.h>
 
 #include "mapping/link.h"
+#include "mapping/path.h"
 #include "mapping/value_form.h"
+
+constexpr int MAX_WORD_BYTES = 48;
 
 const char *
 describe_opposition(const Comparison *names)
@@ -69,11 +72,15 @@ is_subject(Overlay *overlay, const Slot *slot, const char *word)
 
         const Words *words = &matcher_name(overlay->matcher, field->key)->concepts;
         const char *last = words->items[words->count - 1].text;
+        bool identifies = strcmp(last, "id") == 0 || strcmp(last, "number") == 0 ||
+                          strcmp(last, "reference") == 0;
         bool names_it = words->count == 2 && strcmp(words->items[0].text, word) == 0;
 
-        if (names_it && (strcmp(last, "id") == 0 || strcmp(last, "number") == 0 ||
-                         strcmp(last, "reference") == 0))
+        if (names_it && identifies)
             found = true;
+        /* Beside an order's id and an invoice's, the items may be either's. */
+        else if (identifies && (words->items[0].term->roles & ROLE_DOCUMENT))
+            return false;
         /* With other ids about, only an array can be trusted to belong to the record itself. */
         else if (strcmp(last, "id") == 0 && (words->count == 1 || !is_array))
             return false;
@@ -280,13 +287,63 @@ may_be_rounded(JValue digits)
            strcmp(psprintf("%.0f", strtod(text, nullptr)), text) == 0;
 }
 
+/* The whole enum counts, since a rule that KW teaches would go on to turn MW into mW. */
+static bool
+names_cased_unit(const Link *link)
+{
+    const Shape *shape = linitial(link->slot->shapes);
+    bool has_unit = false;
+    bool has_mixed_case = false;
+
+    if (link->fit.example.type == J_ARRAY)
+        shape = shape_of_item(shape, 0);
+    for (int i = -1; i < shape->allowed_count; i++) {
+        JValue text = i < 0 ? place_example(link->place) : shape->allowed[i];
+
+        if (text.type != J_STRING || text.length > MAX_UNIT_SYMBOL_BYTES)
+            continue;
+
+        const char *mask = string_mask(text, 0);
+
+        has_unit |= unit_symbol_letter(text) != '\0';
+        has_mixed_case |=
+            i < 0 ? key_unit_letter(text) != '\0' : strstr(mask, "aA") || key_unit_letter(text);
+    }
+    return has_unit && has_mixed_case;
+}
+
+static bool
+is_one_word_of(JValue whole, JValue parent, JValue leaf)
+{
+    if (segment_is_wildcard(parent) || parent.length == 0 ||
+        whole.length != parent.length + leaf.length || whole.length > MAX_WORD_BYTES)
+        return false;
+    return strcmp(name_as_phrase(whole),
+                  psprintf("%s%s", name_as_phrase(parent), name_as_phrase(leaf))) == 0;
+}
+
+/* Whether nesting parts what the other name has as one word: user/name need not be the username. */
+static bool
+splits_a_word(const Link *link)
+{
+    const Place *place = link->place;
+    const Slot *slot = link->slot;
+
+    if (link->exact || link->wrapper || place->scope == place || slot->scope == slot)
+        return false;
+
+    return is_one_word_of(slot->key, place->parent->key, place->key) ||
+           is_one_word_of(place->key, slot->parent->key, slot->key);
+}
+
 static void
 weigh_values(Overlay *overlay, Link *link)
 {
     const Fit *fit = &link->fit;
     /* A number that becomes a string may have lost its leading zeros. */
     bool becomes_string = strcmp(fit->convert, "string") == 0;
-    bool strict = link->names.kinship != KIN_SAME || link->names.type_word || becomes_string;
+    bool strict = link->names.kinship != KIN_SAME || link->names.type_word ||
+                  link->names.ambiguous || link->names.bare_content || becomes_string;
 
     if (fit->likeness == LIKENESS_FOREIGN || (strict && fit->likeness == LIKENESS_UNUSUAL) ||
         (fit->other_prefix && (!link->exact || place_is_moved(link->place))))
@@ -294,6 +351,11 @@ weigh_values(Overlay *overlay, Link *link)
     /* The rule would serve all later rows, so a 0 or a 50 must not vouch for what may be cents. */
     else if (fit->lacks_places && conversion_is_lossless(fit->conversion))
         link_veto(link, "no value has decimal places, as the field's have had so far");
+    if (fit->example.type == J_STRING && fit->likeness < LIKENESS_PLAUSIBLE && splits_a_word(link))
+        link_veto(link,
+                  "one name is a word of its own, and the values do not show it to be the same");
+    if (strstr(fit->convert, "case") && names_cased_unit(link))
+        link_veto(link, "the letter case may make another unit, as with Mb and MB");
     if (!conversion_is_lossless(fit->conversion))
         link_veto(link, "this conversion needs a person's approval");
     else if (!conversion_is_none(fit->conversion) && !overlay->matcher->knowledge.coerce)

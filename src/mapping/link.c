@@ -6,6 +6,7 @@
 #include "mapping/value_form.h"
 
 constexpr int MAX_CHAIN = 32;
+constexpr int MAX_CODE_BYTES = 3;
 
 /* A path from its scope down. A step has a slot as far as the schema knows the path. */
 typedef struct Chain {
@@ -117,6 +118,30 @@ forms_of_field(Overlay *overlay, const Slot *slot)
     return field ? field->statistics[STAT_FORMS] : 0;
 }
 
+/* A few capitals, as the field has always had: DE, EUR. */
+static bool
+is_usual_short_code(Overlay *overlay, const Link *link)
+{
+    const FieldProfile *field =
+        profile_of_path(overlay->matcher->knowledge.profile, link->slot->path);
+    JValue example = place_example(link->place);
+
+    return example.type == J_STRING && example.length > 1 && example.length <= MAX_CODE_BYTES &&
+           strspn(string_mask(example, 0), "A") == example.length &&
+           profile_likeness(field, example) == LIKENESS_TYPICAL;
+}
+
+/* Decimal places, on both sides, tell a sum of money from a count. */
+static bool
+is_sum_of_money(Overlay *overlay, const Link *link)
+{
+    const FieldProfile *field =
+        profile_of_path(overlay->matcher->knowledge.profile, link->slot->path);
+
+    return (link->names.shared_roles & ROLE_SUM) && field && field->statistics[STAT_PLACES] > 0 &&
+           value_has_places(place_example(link->place));
+}
+
 /* tag_list says no more than tags, if it is a list; price_list, a number, says something else. */
 static bool
 names_own_type(Overlay *overlay, const char *word, const Link *link)
@@ -144,6 +169,10 @@ names_own_type(Overlay *overlay, const char *word, const Link *link)
     if (strcmp(word, "count") == 0)
         return (types & ~TYPE_NULL) == TYPE_INTEGER &&
                !name_has_role(matcher_name(overlay->matcher, link->slot->key), ROLE_MONEY);
+    if (strcmp(word, "code") == 0)
+        return is_usual_short_code(overlay, link);
+    if (strcmp(word, "amount") == 0)
+        return is_sum_of_money(overlay, link);
     /* An amount's value is the amount, but the value of a stock or of a discount need not be. */
     if (strcmp(word, "value") == 0)
         return words_contain(&matcher_name(overlay->matcher, link->slot->key)->words, "amount") ||
@@ -187,6 +216,7 @@ link_compare(Overlay *overlay, Place *place, Slot *slot, Link *link)
                                    .type_word = link->names.type_word,
                                    .group = link->names.group,
                                    .cut = link->names.cut,
+                                   .ambiguous = link->names.ambiguous,
                                    .shares_word = true,
                                    .shares_content = true};
     if (!overlay->in_load)

@@ -43,8 +43,9 @@ find_stem(const Dictionary *dictionary, JValue text, const char *ending, const c
 static bool
 find_word(const Dictionary *dictionary, JValue text, Word *word)
 {
+    /* The English reading goes first: categories is no plural of the French categorie. */
     static const char *const plurals[][2] = {
-        {"s", ""}, {"es", ""}, {"ies", "y"}, {"ildren", "ild"}};
+        {"ies", "y"}, {"s", ""}, {"es", ""}, {"ildren", "ild"}};
     static const char *const foreign_endings[] = {"n", "en", "e", "er"};
     const Term *term = dictionary_find(dictionary, text);
     bool plural = !term;

@@ -5,6 +5,7 @@
 
 constexpr int MAX_NAME_WORDS = 12;
 constexpr int MAX_LABEL_SEGMENTS = 6;
+constexpr int MAX_UNIT_SYMBOL_BYTES = 5;
 
 typedef struct Word {
     const char *text; /* lower case and singular */
@@ -40,6 +41,8 @@ extern KeyName *name_copy(const KeyName *name);
 /* The concepts of a sentence, such as a description. */
 extern Words text_concepts(const Dictionary *dictionary, JValue text);
 
+/* The letter whose case decides what a symbol of at most MAX_UNIT_SYMBOL_BYTES means, or 0. */
+extern char unit_symbol_letter(JValue symbol);
 /* See KeyName.unit_letter; 0 when there is none. */
 extern char key_unit_letter(JValue key);
 
@@ -102,6 +105,7 @@ typedef struct Comparison {
     bool reordered;
     bool typo;
     bool cut;       /* a word is only SHORT_PERHAPS for the other's */
+    bool ambiguous; /* the key has an abbreviation with several readings: alt, exp */
     bool unit_case; /* the names are opposed by a unit's letter case */
     bool near_miss; /* two words that differ are spelt nearly alike */
     uint32 shared_roles;

@@ -58,8 +58,8 @@ is_bare_content(const KeyName *leaf, const KeyName *parent)
     if (leaf->words.count == 1 && (leaf->words.items[0].term->roles & ROLE_MEMBERS))
         return leaf->words.items[0].plural;
     return leaf->words.count == 1 &&
-           (strcmp(text, "value") == 0 || strcmp(text, "number") == 0 ||
-            (strcmp(text, "amount") == 0 && name_has_role(parent, ROLE_MONEY)));
+           (strcmp(text, "value") == 0 ||
+            strcmp(text, name_has_role(parent, ROLE_MONEY) ? "amount" : "number") == 0);
 }
 
 static void
@@ -68,7 +68,9 @@ fill_row(Row *row, const Label *label, Surroundings surroundings, bool by_meanin
     const KeyName *leaf = label->segments[label->count - 1];
     const Words *leaf_words = words_of(leaf, by_meaning);
     bool names_an_id = leaf_words->items[leaf_words->count - 1].term->roles & ROLE_HEAD;
-    uint32 grouping = name_is_all(leaf, ROLE_GENERIC) ? 0 : ROLE_GROUPING;
+    bool groups_moments = label->count > 1 && name_is_all(leaf, ROLE_MOMENT) &&
+                          name_is_all(label->segments[label->count - 2], ROLE_MOMENT);
+    uint32 grouping = name_is_all(leaf, ROLE_GENERIC) && !groups_moments ? 0 : ROLE_GROUPING;
 
     row->count = 0;
     for (int s = 0; s < label->count; s++) {
@@ -197,6 +199,13 @@ names_a_property(const Item *item)
     return has_role(item, ROLE_GENERIC | ROLE_HEAD) && !has_role(item, ROLE_MOMENT);
 }
 
+/* A weight in gram is one in grams, but a payment's day is not its days. */
+static bool
+plural_matters(const Word *word, const Row *row)
+{
+    return !word->term->unit || row->count == 1 || (word->term->roles & ROLE_CALENDAR);
+}
+
 /* Returns how many words both sides have. */
 static int
 inspect_pairs(const Row *rows, Comparison *result)
@@ -217,8 +226,10 @@ inspect_pairs(const Row *rows, Comparison *result)
 
         shared += a->in_leaf || b->in_leaf;
         result->shares_content |= !has_role(a, ROLE_HEAD);
-        result->plural |= a->word->plural != b->word->plural && !a->word->term->unit &&
-                          plural->ends_name && plural->in_leaf;
+        result->plural |= a->word->plural != b->word->plural &&
+                          plural_matters(a->word, &rows[SIDE_FROM]) && plural->ends_name &&
+                          plural->in_leaf;
+        result->ambiguous |= a->word->term->reading_count > 1 && b->word->term != a->word->term;
         counts |= strcmp(a->word->text, "count") == 0;
         result->shared_roles |= a->word->term->roles;
         if (names_a_property(a)) {
@@ -480,8 +491,7 @@ find_dropped_group(const Row *row)
 
     const Item *item = &row->items[parent];
 
-    return item->optional && item->partner < 0 && has_role(item, ROLE_GROUPING) &&
-                   !has_role(item, ROLE_ENVELOPE)
+    return item->optional && item->partner < 0 && has_role(item, ROLE_GROUPING | ROLE_ENVELOPE)
                ? item->word->term
                : nullptr;
 }

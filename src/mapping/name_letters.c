@@ -4,8 +4,6 @@
 #include "lib/stringinfo.h"
 #include "mapping/name.h"
 
-constexpr int MAX_SYMBOL_BYTES = 5;
-
 typedef enum Letter {
     LETTER_NONE,
     LETTER_LOWER,
@@ -128,11 +126,10 @@ words_as_phrase(const Words *words)
     return phrase.data;
 }
 
-/* The letter of a unit's symbol whose case decides what it means, or 0. */
-static char
-deciding_letter(JValue symbol)
+char
+unit_symbol_letter(JValue symbol)
 {
-    char word[MAX_SYMBOL_BYTES + 3] = " ";
+    char word[MAX_UNIT_SYMBOL_BYTES + 3] = " ";
 
     for (uint32 i = 0; i < symbol.length; i++)
         word[i + 1] = (char) pg_ascii_tolower(symbol.data[i]);
@@ -163,12 +160,12 @@ key_unit_letter(JValue key)
 
         JValue symbol = jvalue_string(key.data + at, 0);
 
-        while (symbol.length <= MAX_SYMBOL_BYTES && at + symbol.length < key.length &&
+        while (symbol.length <= MAX_UNIT_SYMBOL_BYTES && at + symbol.length < key.length &&
                isalpha((unsigned char) symbol.data[symbol.length]))
             symbol.length++;
-        if (symbol.length <= MAX_SYMBOL_BYTES && has_letter(symbol, LETTER_UPPER) &&
-            deciding_letter(symbol))
-            return has_letter(key, LETTER_LOWER) ? deciding_letter(symbol) : '\0';
+        if (symbol.length <= MAX_UNIT_SYMBOL_BYTES && has_letter(symbol, LETTER_UPPER) &&
+            unit_symbol_letter(symbol))
+            return has_letter(key, LETTER_LOWER) ? unit_symbol_letter(symbol) : '\0';
     }
     return '\0';
 }

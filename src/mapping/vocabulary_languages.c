@@ -1,4 +1,4 @@
-/* Business terms in German, French and Spanish. Compounds are split into these. */
+/* Business terms in German and, more thinly, other languages. Compounds are split into these. */
 #include "compat.h"
 
 #include "mapping/vocabulary.h"
@@ -147,4 +147,19 @@ const char vocabulary_translations[] =
     "previous: vorherige precedent anterior; high: hoch; low: niedrig bajo; medium: mittel moyen "
     "medio; yes: ja oui si; false: nein falsch faux; not: nicht kein; without: ohne sans sin;"
     "minimum: mindest minimal minimo; maximum: hoechst maximal maximo; average: durchschnitt "
-    "moyenne promedio; per: pro je par por;";
+    "moyenne promedio; per: pro je par por;"
+    /* Italian, Portuguese and Dutch, less what is also an English word */
+    "customer: klant; supplier: fornitore fornecedor leverancier; sender: mittente remetente "
+    "afzender; recipient: ontvanger; employee: dipendente funcionario medewerker;"
+    "user: utente gebruiker; organization: azienda bedrijf; name: nome naam;"
+    "first_name: voornaam; last_name: cognome sobrenome achternaam; birth: nascita nascimento "
+    "geboorte; address: indirizzo endereco; street: rua straat; house: huis;"
+    "city: citta cidade plaats woonplaats; country: paese; phone: telefone telefoon;"
+    "invoice: fattura fatura factuur; order: ordine encomenda bestelling; code: codice;"
+    "status: stato; description: descrizione descricao omschrijving; amount: importo bedrag;"
+    "total: totale totaal; tax: imposta imposto btw; price: prezzo preco prijs;"
+    "discount: sconto desconto korting; currency: moeda; payment: pagamento betaling;"
+    "account: conto conta rekening; product: prodotto produto; article: articolo artigo;"
+    "quantity: quantita quantidade aantal hoeveelheid; delivery: consegna levering;"
+    "shipping: spedizione verzending; warehouse: magazzino armazem magazijn;"
+    "due: scadenza vencimento vervaldag; time: tijd; start: inizio; end: einde;";

@@ -122,15 +122,18 @@ const char vocabulary_abbreviations[] =
     "expense: exp; recurring: recur; specialty: spec; medical: med; property: ppty;"
     "cycle: cyc; course: crs; share: shr; school: sch; yield: yld;"
     "gross: grs; load: ld; lease: lse; night: ngt;"
+    "array: arr; positive: pos; received: rx; transmitted: tx; creditor: cdtr; debtor: dbtr;"
+    "created_time: create_time creation_time; created_date: create_date creation_date;"
+    "updated_time: update_time; updated_date: update_date;"
     /* German */
     "number: nummer; phone: telefon; date: datum; geburt: geb; betrag: betr; menge: mng;"
     "anzahl: anz; artikel_number: artnr art_nr; bezeichnung: bez; kunde: kd; kunde_number: kdnr; "
     "lieferant: lief;"
     "mehrwertsteuer: mwst; postleitzahl: plz; rechnung: rechn rg; strasse: str; stueck: stck;"
-    "umsatzsteuer: ust; street: str; net: ht; check_in: checkin; check_out: checkout;"
+    "umsatzsteuer: ust; street: str; check_in: checkin; check_out: checkout;"
     /* Units */
     "millisecond: ms msec millis milli; microsecond: usec; nanosecond: ns nanos nano; second: sec;"
-    "minute: min mins; hour: hr hrs; kilogram: kg kgs kilo; milligram: mg; gram: gr gramm;"
+    "minute: min mins; hour: hr; kilogram: kg kgs kilo; milligram: mg; gram: gr gramm;"
     "pound: lb lbs; ounce: oz; kilometer: km kilometre; meter: metre mtr;"
     "centimeter: cm centimetre; millimeter: mm millimetre; mile: mi; foot: ft feet;"
     "liter: litre ltr; milliliter: ml millilitre; gallon: gal; celsius: degc centigrade;"
@@ -158,7 +161,8 @@ const char vocabulary_synonyms[] =
     "student: pupil; vehicle: automobile; website: homepage web_site home_page;"
     "mime_type: media_type; enabled: enable; precipitation: rainfall; plate: license_plate;"
     " store: shop; parcel: package; ordered: order_placed; unix: epoch;"
-    "cent: penny pence; bicycle: bike;";
+    "cent: penny pence; bicycle: bike; primary: master; replica: slave;"
+    "allow_list: white_list; deny_list: black_list block_list;";
 
 /* Enough for a guess that a person checks. Two of a group never witness for each other. */
 const char vocabulary_related[] =
@@ -179,7 +183,8 @@ const char vocabulary_related[] =
     "order purchase sale; invoice bill; booking confirmation pnr locator; transaction payment;"
     "shipping delivery consignment dispatch; carrier courier; tracking waybill awb;"
     "discount rebate reduction; coupon voucher promotion discount; tax duty gst; balance credit;"
-    "origin from source pickup departure head; destination to target dropoff arrival base; sender "
+    "origin from source pickup departure head base; destination to target dropoff arrival base "
+    "quote; sender "
     "from;"
     "recipient to beneficiary payee; start from opened since effective pickup departure; end to "
     "until closed stop "
@@ -199,7 +204,8 @@ const char vocabulary_related[] =
     "course class; plan tier subscription; version revision release; file document attachment;"
     "image avatar thumbnail; reading value measurement; consumption usage; capacity limit;"
     "secret token key; assignee owner assigned; ticket case issue; policy contract agreement;"
-    "net network; caller from; callee to; master primary leader main; net subtotal; gross total; "
+    "received in inbound incoming; transmitted sent out outbound outgoing; net network; caller "
+    "from; callee to; master primary leader main; net subtotal; gross total; "
     "percent rate ratio; serial sequence; first given; last family;"
     /* The values of enums */
     "canceled voided void aborted annulled revoked; completed complete done end fulfilled closed;"
