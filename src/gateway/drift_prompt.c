@@ -162,8 +162,10 @@ type_names(uint32 types)
 static bool
 lies_within_fault(const Survey *survey, const char *path)
 {
-    for (int i = 0; i < list_length(survey->faults); i++)
-        if (path_is_within(path, list_nth(survey->faults, i)))
+    ListCell *cell;
+
+    foreach (cell, survey->faults)
+        if (path_is_within(path, lfirst(cell)))
             return true;
     return false;
 }
@@ -171,8 +173,10 @@ lies_within_fault(const Survey *survey, const char *path)
 static bool
 leads_to_fault(const Survey *survey, const char *path)
 {
-    for (int i = 0; i < list_length(survey->faults); i++)
-        if (path_is_within(list_nth(survey->faults, i), path))
+    ListCell *cell;
+
+    foreach (cell, survey->faults)
+        if (path_is_within(lfirst(cell), path))
             return true;
     return false;
 }

@@ -83,7 +83,9 @@ is_simple_pattern(const char *pattern)
     for (const char *c = pattern; *c != '\0'; c++) {
         if (c[0] == '(' && c[1] == '?' && c[2] != ':')
             return false;
-        if (*c == '\\' && c[1] != '\0' && strchr("123456789bBkpP", *++c) != nullptr)
+        if (*c != '\\' || c[1] == '\0')
+            continue;
+        if (strchr("123456789bBkpP", *++c) != nullptr)
             return false;
     }
     return true;

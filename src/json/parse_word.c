@@ -280,6 +280,7 @@ read_bare_key(Parser *parser, const char *at)
 {
     const char *end = skip_bare_key(parser, at);
     const char *name_end = end;
+    size_t length = end - at;
 
     if (starts_ellipsis(parser, at))
         return parser_ambiguous(parser, at, DATA_LEFT_OUT);
@@ -293,11 +294,11 @@ read_bare_key(Parser *parser, const char *at)
         if (look_up_word(parser, at, &word_end).fix == FIX_PYTHON && word_end == end)
             name_end = nullptr;
     }
-    if (name_end == nullptr) {
+    if (name_end == nullptr)
         parser_reject(parser, at, CAUSE_AMBIGUOUS, "a key that is not a string has two spellings");
-        name_end = end;
-    }
+    else
+        length = name_end - at;
     parser->fixes |= FIX_UNQUOTED_KEY;
-    tree_push(parser->tree, J_STRING, at, name_end - at, 0);
+    tree_push(parser->tree, J_STRING, at, length, 0);
     return end;
 }

@@ -58,11 +58,12 @@ jvalue_is_container(JValue value)
     return value.type == J_ARRAY || value.type == J_OBJECT;
 }
 
-/* The number of items or members of a container. */
+/* The number of items or members of a container. One that is absent has none. */
 static inline uint32
 jvalue_count(JValue container)
 {
-    return JsonContainerSize((const JsonbContainer *) container.data);
+    return container.type == J_ABSENT ? 0
+                                      : JsonContainerSize((const JsonbContainer *) container.data);
 }
 
 /* jsonb's key order: by length, then by bytes. */
@@ -111,6 +112,9 @@ jentry_value(JEntry entry, const char *base, uint32 start, uint32 end)
 static inline JCursor
 jcursor_open(JValue container)
 {
+    if (container.type == J_ABSENT)
+        return (JCursor) {};
+
     const JEntry *entries = ((const JsonbContainer *) container.data)->children;
     uint32 count = jvalue_count(container);
     uint32 key_count = container.type == J_OBJECT ? count : 0;

@@ -146,12 +146,10 @@ admit_name(KeyMap *names_of_field, const Rule *rule)
             return true;
     if (list_length(names) == MAX_NAMES_PER_FIELD)
         return false;
+    names = lappend(names, pstrdup(rule->from));
     /* A list that is not empty stays where it is. */
-    if (names == NIL)
-        key_map_put(names_of_field, 0, jvalue_cstring(pstrdup(rule->to)),
-                    list_make1(pstrdup(rule->from)));
-    else
-        names = lappend(names, pstrdup(rule->from));
+    if (list_length(names) == 1)
+        key_map_put(names_of_field, 0, jvalue_cstring(pstrdup(rule->to)), names);
     return true;
 }
 

@@ -43,18 +43,18 @@ extern bool link_is_habitual(Overlay *overlay, const Link *link);
 extern bool link_is_banned(Overlay *overlay, const Link *link);
 
 /* Adds a copy of a fitting link to the overlay, and weighs its evidence. NULL if it is banned. */
-extern Link *link_commit(Overlay *overlay, const Link *link);
+extern Link *link_commit(Overlay *overlay, const Link *candidate);
 
 /* Notes a link that is not offered, with the reason. */
-extern void link_withhold(Overlay *overlay, const Link *link, const char *reason);
+extern void link_withhold(Overlay *overlay, const Link *candidate, const char *reason);
 
 extern void link_veto(Link *link, const char *reason);
 
 /* Same words, a lossless conversion and no veto. */
 extern bool link_is_certain(const Overlay *overlay, const Link *link);
 
-/* Where rules send a path: the deepest one wins. Sets *rule to it; both are NULL without one. */
-extern const char *rules_destination(const List *rules, const char *path, const Rule **rule);
+/* Where rules send a path: the deepest one wins. Sets *deepest to it; both are NULL without one. */
+extern const char *rules_destination(const List *rules, const char *path, const Rule **deepest);
 
 /* evidence.c: finds the witnesses and the vetoes that concern this link alone. */
 extern void link_weigh(Overlay *overlay, Link *link);

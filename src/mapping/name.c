@@ -394,7 +394,8 @@ name_read(const Dictionary *dictionary, JValue key)
     if (words.count > 1 && (words.items[words.count - 1].term->roles & ROLE_CLOSING))
         name->closing = words.items[words.count - 1].text;
     /* A key that is no name, being too long or all signs, is one word that equals only itself. */
-    if (name->words.count == 0 || Max(name->words.count, name->concepts.count) > MAX_NAME_WORDS) {
+    if (Min(name->words.count, name->concepts.count) == 0 ||
+        Max(name->words.count, name->concepts.count) > MAX_NAME_WORDS) {
         name->words.count = 0;
         add_word(&name->words, (Word){name->spelling, &unknown_term, false, false});
         name->concepts = name->words;

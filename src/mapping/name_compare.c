@@ -20,6 +20,14 @@ typedef struct Row {
     int count;
 } Row;
 
+static const Item *
+last_item(const Row *row)
+{
+    if (row->count < 1 || row->count > (int) lengthof(row->items))
+        elog(ERROR, "a label has %d words", row->count);
+    return &row->items[row->count - 1];
+}
+
 static const Words *
 words_of(const KeyName *name, bool by_meaning)
 {
@@ -362,7 +370,7 @@ is_mild(const Item *item, bool shares_content)
 static bool
 ends_in_left_over(const Row *row)
 {
-    const Item *last = &row->items[row->count - 1];
+    const Item *last = last_item(row);
 
     return is_left_over(last) && has_role(last, ROLE_HEAD | ROLE_MILD);
 }
@@ -421,10 +429,12 @@ weight_of(const Item *item)
 static bool
 are_initials(const Row *initials, const Row *spelt_out)
 {
+    if (initials->count != 1 || spelt_out->count < 2)
+        return false;
+
     const Word *word = initials->items[0].word;
 
-    if (initials->count != 1 || word->known || spelt_out->count < 2 ||
-        strlen(word->text) != (size_t) spelt_out->count)
+    if (word->known || strlen(word->text) != (size_t) spelt_out->count)
         return false;
     for (int i = 0; i < spelt_out->count; i++)
         if (spelt_out->items[i].word->text[0] != word->text[i])
@@ -462,8 +472,8 @@ names_a_time(const Word *word)
 static const char *
 find_type_word(const Row *rows, int left_over)
 {
-    const Item *from = &rows[SIDE_FROM].items[rows[SIDE_FROM].count - 1];
-    const Item *to = &rows[SIDE_TO].items[rows[SIDE_TO].count - 1];
+    const Item *from = last_item(&rows[SIDE_FROM]);
+    const Item *to = last_item(&rows[SIDE_TO]);
     const Item *ending = is_left_over(from) ? from : to;
     const Word *other = (ending == from ? to : from)->word;
 
@@ -481,7 +491,7 @@ find_type_word(const Row *rows, int left_over)
 static const Term *
 find_dropped_group(const Row *row)
 {
-    int parent = row->count - 1;
+    int parent = (int) (last_item(row) - row->items);
 
     while (parent >= 0 && row->items[parent].in_leaf)
         parent--;
@@ -524,7 +534,7 @@ compare_rows(const Label *from, const Label *to, Surroundings surroundings, bool
     result.bare_content =
         from->count > 1 &&
         is_bare_content(from->segments[from->count - 1], from->segments[from->count - 2]) &&
-        rows[SIDE_FROM].items[rows[SIDE_FROM].count - 1].partner < 0;
+        last_item(&rows[SIDE_FROM])->partner < 0;
     if (opposed)
         return result;
     if (shared == 0 || result.extra_count > 0)

@@ -87,7 +87,7 @@ extern List *overlay_sources(const Overlay *overlay);
 extern List *overlay_targets(Overlay *overlay);
 
 /* NULL when there is none. Slots are added as needed. */
-extern Slot *overlay_slot_at(Overlay *overlay, const char *path);
+extern Slot *overlay_slot_at(Overlay *overlay, const char *text);
 extern Slot *slot_child(const Overlay *overlay, const Slot *parent, JValue key);
 /* The one child whose name is the key apart from case and separators. */
 extern Slot *slot_child_spelt(Overlay *overlay, Slot *parent, JValue key);

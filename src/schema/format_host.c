@@ -87,8 +87,8 @@ skip_label(Scanner *scanner, bool international)
 
     label.length = scanner_skip_all(scanner, is_label_character);
     if (international && !scanner_done(scanner) && dot_length(scanner) == 0) {
-        for (; !scanner_done(scanner) && dot_length(scanner) == 0; label.length++)
-            if (!is_label_character(*scanner->at++) && scanner->at[-1] < 0x80)
+        for (; !scanner_done(scanner) && dot_length(scanner) == 0; scanner->at++, label.length++)
+            if (!is_label_character(*scanner->at) && *scanner->at < 0x80)
                 return 0;
         return idn_label_length(label);
     }
@@ -185,8 +185,9 @@ is_mailbox(JValue text, bool international)
 
     JValue literal = scanner_rest(&scanner);
 
-    if (literal.length == 0 || literal.data[--literal.length] != ']')
+    if (literal.length == 0 || literal.data[literal.length - 1] != ']')
         return false;
+    literal.length--;
     if (literal.length > 5 && pg_strncasecmp(literal.data, "IPv6:", 5) == 0)
         return is_ipv6(jvalue_string(literal.data + 5, literal.length - 5));
     return is_ipv4(literal);

@@ -6,7 +6,7 @@
 void
 key_layout_add(Schema *schema, ObjectRules *rules, JValue object, Outcome outcome)
 {
-    JCursor cursor = jcursor_open(object);
+    JCursor cursor = jcursor_open((JValue){object.data, object.length, J_OBJECT});
     uint32 key_bytes = cursor.value_offset;
 
     if (cursor.count > MAX_LAYOUT_KEYS || key_bytes > MAX_LAYOUT_KEY_BYTES ||
