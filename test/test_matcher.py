@@ -229,6 +229,21 @@ def test_no_rule_for_letter_case_is_learned_for_units(db, units, other):
     assert load(db, {"unit": "KW"}, {"unit": other}) == 2
 
 
+@pytest.mark.parametrize("key", ["amount_minor", "amount_cents"])
+@pytest.mark.parametrize("currencies", [["EUR", "JPY"], ["JPY", "EUR"], ["USD", "KWD"]])
+def test_no_one_scale_is_offered_for_different_minor_units(db, key, currencies):
+    register(db, record(currency=STRING, amount=NUMBER))
+    load(db, *({"currency": currencies[n > 40], key: 1500} for n in range(50)))
+    assert db.rows("SELECT rules FROM selfheal.review") == []
+    assert "different minor units" in db.value("SELECT evidence::text FROM selfheal.drifts")
+
+
+def test_a_name_that_starts_like_an_enum_value_is_not_shown(db):
+    register(db, record(plan={"enum": ["gold", "silver"]}))
+    assert load(db, {"plan": "Goldberg"}) == 1
+    assert db.rows("SELECT rules FROM selfheal.review") == []
+
+
 def test_a_learned_rule_turns_no_flag_into_text(db):
     register(db, record(code=STRING))
     assert load(db, {"code": 12}, {"code": False}) == 1

@@ -78,11 +78,9 @@ is_subject(Overlay *overlay, const Slot *slot, const char *word)
 
         if (names_it && identifies)
             found = true;
-        /* Beside an order's id and an invoice's, the items may be either's. */
-        else if (identifies && (words->items[0].term->roles & ROLE_DOCUMENT))
-            return false;
-        /* With other ids about, only an array can be trusted to belong to the record itself. */
-        else if (strcmp(last, "id") == 0 && (words->count == 1 || !is_array))
+        /* With other ids about, only an array is the record's own, unless they have items too. */
+        else if ((identifies && (words->items[0].term->roles & ROLE_DOCUMENT)) ||
+                 (strcmp(last, "id") == 0 && (words->count == 1 || !is_array)))
             return false;
     }
     return found;

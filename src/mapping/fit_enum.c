@@ -8,6 +8,7 @@
 constexpr int MAX_ENUM_WORD_BYTES = 40;
 constexpr int MAX_ENUM_VALUES = 300;
 constexpr int MAX_INITIAL_BYTES = 4;
+constexpr int MAX_ENDING_BYTES = 2;
 constexpr double MIN_ENUM_SIMILARITY = 0.6;
 
 static const JValue truths[] = {{"", 0, J_TRUE}, {"", 0, J_FALSE}};
@@ -63,6 +64,10 @@ closeness(Matcher *matcher, JValue text, JValue allowed)
         return Max(MIN_ENUM_SIMILARITY, names.similarity);
     if (text.length <= MAX_INITIAL_BYTES)
         return are_initials(name->spelling, &other->words) ? MIN_ENUM_SIMILARITY : 0;
+    /* A table shows its words to reviewers, and a Goldberg is more likely a person than gold. */
+    for (int i = 0; i < name->words.count; i++)
+        if (!name->words.items[i].known && text.length > allowed_text.length + MAX_ENDING_BYTES)
+            return 0;
     return names.kinship == KIN_OPPOSED ? 0 : names.similarity;
 }
 

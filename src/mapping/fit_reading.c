@@ -177,25 +177,48 @@ described_unit(const Trial *trial)
 
 /* Most currencies have a hundred minor units; ISO 4217 lists the others. */
 static int
-power_of(const Trial *trial, const Unit *unit)
+minor_power(const Sighting *sighting)
 {
-    if (strcmp(unit->name, "minor") != 0)
-        return unit->power;
-
-    const Sighting *sighting = &trial->place->sightings[0];
     JValue currency = jvalue_get(sighting->parent, "currency");
 
     if (currency.type != J_STRING)
         currency = jvalue_get(sighting->payload, "currency");
     if (currency.type != J_STRING || currency.length != 3)
-        return unit->power;
+        return -2;
 
     const char *code = name_as_phrase(currency);
 
     if (strlen(code) == 3 &&
         strstr("bif clp djf gnf isk jpy kmf krw pyg rwf ugx vnd vuv xaf xof xpf", code))
         return 0;
-    return strlen(code) == 3 && strstr("bhd iqd jod kwd lyd omr tnd", code) ? -3 : unit->power;
+    return strlen(code) == 3 && strstr("bhd iqd jod kwd lyd omr tnd", code) ? -3 : -2;
+}
+
+static int
+power_of(const Trial *trial, const Unit *unit)
+{
+    return strcmp(unit->name, "minor") == 0 ? minor_power(trial->place->sightings) : unit->power;
+}
+
+/* One rule has one scale, which would make 15 yen of 1500. */
+static bool
+mixes_minor_units(const Trial *trial, Fit fit)
+{
+    const Sighting *sightings = trial->place->sightings;
+    bool named = false;
+    bool mixed = false;
+
+    for (Side side = SIDE_FROM; side <= SIDE_TO; side++) {
+        const Unit *unit = trial->names->unit[side];
+
+        named |= unit && strcmp(unit->family, "money") == 0 && unit->power == -2;
+    }
+    if (!named && !(name_has_role(slot_name(trial), ROLE_MONEY) &&
+                    (strstr(fit.convert, "scale:2") || strstr(fit.convert, "scale:-2"))))
+        return false;
+    for (int i = 1; i < trial->place->sighting_count; i++)
+        mixed |= minor_power(&sightings[i]) != minor_power(sightings);
+    return mixed;
 }
 
 /* The prefix is the conversion, if any, that reads the values as numbers. */
@@ -352,6 +375,8 @@ fit_best(Overlay *overlay, const Place *place, const Slot *slot, const Compariso
         reading = read_moment(&trial);
     else if (readable && named_alike && holds_numbers(&trial))
         reading = read_number(&trial, lossless);
+    if (reading.convert && mixes_minor_units(&trial, reading))
+        return (Fit){.problem = "the payloads' currencies have different minor units"};
     if (!reading.convert && !lossless.convert && named_alike) {
         const char *table = propose_enum_table(overlay->matcher, place, slot);
 
