@@ -132,3 +132,10 @@ def test_a_detail_never_quotes_the_text(db):
     texts = [json.loads(line)["text"].replace("a", "zqzq") for line in case_lines("more.jsonl")]
     details = db.column("SELECT detail FROM unnest(%s::text[]) raw, heal_parse(raw)", [texts])
     assert "zqzq" not in json.dumps(details)
+
+
+@pytest.mark.parametrize("text", ["42", "true", "null", "b'[1]'"])
+def test_a_value_that_touches_its_fence_is_no_language(db, text):
+    assert db.rows("SELECT value, cause FROM heal_parse_all(%s)", [f"```{text}\n```"]) == [
+        (db.value("SELECT value FROM heal_parse(%s)", [text]), None)
+    ]

@@ -66,7 +66,9 @@ skip_between_records(RecordReader *reader)
         if (starts_fence(text, at)) {
             for (end = at; peek(text, end) == *at;)
                 end++;
-            end = skip_word(text, end);
+            /* What follows is a language's name, unless it is a value. */
+            if (!starts_scalar(text, end))
+                end = skip_word(text, end);
         } else if (looking_at(text, at, "/*")) {
             end = block_comment_end(reader, at);
         } else if (starts_comment(text, at)) {
