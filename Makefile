@@ -52,7 +52,7 @@ build/include/xlocale.h:
 	@echo '#include <locale.h>' > $@
 
 C_STANDARD = -std=gnu23
-override CFLAGS += $(C_STANDARD) -Wno-declaration-after-statement -fvisibility=hidden
+override CFLAGS += $(C_STANDARD) -Wno-declaration-after-statement -fvisibility=hidden -fno-plt
 
 STRICT_FLAGS = -Wall -Wextra -Werror -isystem $(includedir_server)
 ifdef STRICT

@@ -92,3 +92,7 @@ FROM (VALUES ('{"aa": 1, "bb": "x", "cc": 0}'::jsonb), ('{"aa": 2, "bb": "y", "c
              ('{"aa": 1, "bb": "x", "ccc": 0}'), ('{"a": 1, "ab": "x", "bcc": 0}'),
              ('{"aa": 1, "bb": "x", "cc": {"aa": 1, "bb": "x", "cc": 0, "cd": 0}}'),
              ('{"aa": 1, "bb": "x", "cc": {"aa": "1", "bb": "x", "cc": 0}}')) AS docs (doc);
+
+-- Zero has no sign.
+SELECT n, heal_matches(n, '{"minimum": 0}') AS matches
+FROM unnest('{0, -0.0, 1e-70, -1e-70, -3}'::jsonb[]) AS n;

@@ -449,6 +449,13 @@ NUMBER_EVALUATOR(evaluate_integer, 0)
 NUMBER_EVALUATOR(evaluate_minimum, KEYWORD_BIT(KW_MINIMUM))
 NUMBER_EVALUATOR(evaluate_bounds, BOUND_KEYWORDS)
 
+/* The commonest bound needs no digits. */
+static Outcome
+evaluate_not_negative(Schema *, SchemaNode *, JValue number)
+{
+    return decimal_from(number).sign >= 0;
+}
+
 /* The first evaluator that covers all the node's keywords for this type. */
 static Evaluator
 choose_evaluator(const SchemaNode *node, JType type)
@@ -487,6 +494,9 @@ choose_evaluator(const SchemaNode *node, JType type)
         return evaluate_overlapping;
     if ((node->unruled & type_bits_of(type)) == type_bits_of(type))
         return evaluate_own_keywords;
+    if (type == J_NUMBER && keywords == KEYWORD_BIT(KW_MINIMUM) && (node->types & TYPE_FRACTION) &&
+        node->number->bounds[0].sign == 0)
+        return evaluate_not_negative;
     for (size_t i = 0; i < lengthof(evaluators); i++)
         if (evaluators[i].type == type && (keywords & ~evaluators[i].keywords) == 0)
             return evaluators[i].evaluator;

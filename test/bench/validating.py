@@ -70,7 +70,10 @@ def incident(bench: Bench) -> None:
             validate(bench, name, table, schema_id, count), cast(bench, table, count), count
         )
 
-    db.execute("SET max_parallel_workers_per_gather = 1")
+    # The driver has prepared these statements by now, and a setting does not plan them again.
+    db.execute("SET max_parallel_workers_per_gather = 1; DISCARD PLANS")
+    plan = db.column("EXPLAIN SELECT count(*) FROM clean WHERE heal_validate(doc, 'pos')")
+    assert any("Gather" in line for line in plan)
     bench.compare(validate(bench, "A parallel plan", "clean", "pos", rows), as_text, rows)
 
 
