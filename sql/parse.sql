@@ -83,3 +83,7 @@ SELECT * FROM pg_temp.records('[INFO] {"n": 1}', '12:00:01 got {"n": [', '12:00:
                               'data: {"n":', 'data: {"n": 5}');
 SELECT * FROM pg_temp.records('Two rows:', '```jsonl', '{"n": 1}', E'\x1E{"n": 2}', '```');
 SELECT * FROM pg_temp.records('/* stray', '{"glob": "*/a"}');
+
+-- A document reads the same beside others as alone.
+SELECT r.raw, r.value, r.cause, (heal_parse(r.raw)).cause AS alone
+FROM heal_parse_all('{"a": "c:\x"}{"a": "c:\"}{"a": "c:\x;{"}""}') AS r;

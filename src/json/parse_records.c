@@ -103,9 +103,16 @@ read_plain_record(RecordReader *reader, Parser *parser, Reading *reading)
 
     const char *next = skip_spaces_in_line(&reader->text, end);
 
-    if (next < reader->line_end)
-        return is_opener(*next) && is_opener(*parser->start) ? end : nullptr;
-    return larger_document_goes_on(reader, skip_spaces(&reader->text, next)) ? nullptr : end;
+    if (next >= reader->line_end)
+        return larger_document_goes_on(reader, skip_spaces(&reader->text, next)) ? nullptr : end;
+    if (!is_opener(*next) || !is_opener(*parser->start))
+        return nullptr;
+    /* The next document must not decide how this one is mended. */
+    if (reading->fixes != 0) {
+        parser->end = end;
+        read_limited_text(parser, reading);
+    }
+    return end;
 }
 
 static const char *
