@@ -53,9 +53,10 @@ def contents(db: Database) -> dict[str, list[Any]]:
     # The worker notes when it announced a row, and when it last saw it used.
     row = "(to_jsonb(r) - '{announced_at, last_used_at}'::text[])::text"
     found = {name: db.column(f"SELECT {row} FROM {name} AS r ORDER BY 1") for name in relations}
-    # A copy may leave the default privileges unsaid, and the owner has more on newer servers.
+    # A copy may leave the default privileges unsaid, and the owner has more on newer servers,
+    # which also write json without its schema.
     grants = """
-        SELECT target, grantee::regrole::text, privilege_type
+        SELECT replace(target, 'pg_catalog.', ''), grantee::regrole::text, privilege_type
         FROM selfheal.own_object, aclexplode(
             coalesce(acl, CASE privilege WHEN 'EXECUTE' THEN acldefault('f', owner) END))
         WHERE grantee <> owner ORDER BY 1, 2, 3"""
