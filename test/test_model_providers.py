@@ -13,7 +13,7 @@ import pytest
 from harness import wait_until
 from harness.database import Database
 from model_mock import Reply, answer, say
-from model_mock.asking import CITY, OSLO, ask, calls, request, result
+from model_mock.asking import CITY, OSLO, ask, calls, request
 from model_mock.catalogue import DAILY_QUOTA, FAILURES, GOOD
 from model_mock.replies import chat_error, gemini_error
 
@@ -26,10 +26,12 @@ def first_outcome(db, mock, responder, **settings):
     mock.add_to(db, **settings)
     request_id = request(db)
     query = """SELECT outcome, failed_check, reason FROM selfheal.llm_calls
-               WHERE request_id = %s AND retries = 0 AND outcome <> 'calling'"""
+               WHERE request_id = %s AND retries = 0 AND outcome <> 'calling' ORDER BY call_id"""
     first = wait_until(lambda: db.rows(query, [request_id]))[0]
     mock.add_to(db)
-    result(db, request_id)
+    # heal_result() would not wait for a deferred request, which could then take the next reply.
+    finished = "SELECT finished_at FROM selfheal.llm_queue WHERE request_id = %s"
+    wait_until(lambda: db.value(finished, [request_id]))
     return first
 
 

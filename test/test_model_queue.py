@@ -113,6 +113,17 @@ def test_a_named_model_is_the_only_one_asked(db, mock, new_mock):
     assert mock.requests == []
 
 
+def test_a_request_put_off_while_its_model_is_being_mended_is_asked(db, mock):
+    mock.script(Reply(401), answer(OSLO))
+    assert ask(db)[0] == "waiting"
+    admin = db.another()
+    with admin.transaction():
+        admin.execute("SELECT heal_configure_model('mock')")
+        late = request(db)
+        assert result(db, late)[0] == "waiting"
+    wait_until(lambda: result(db, late)[0] == "accepted")
+
+
 def test_a_bad_key_stops_the_model_and_loses_no_request(db, mock):
     mock.script(Reply(401), answer(OSLO))
     first = request(db)

@@ -79,6 +79,7 @@ CREATE TABLE selfheal.llm_request (
     -- No answer is expected soon: nobody waits for it, but it is asked when a model is back.
     deferred        boolean NOT NULL DEFAULT false,
     patient_until   timestamptz, -- a wait that ends after this defers it
+    models_seen     bigint, -- how many rows llm_model had when it was put off
     reason          text,
     result          jsonb,
     created_at      timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
@@ -91,6 +92,7 @@ CREATE INDEX llm_request_open ON selfheal.llm_request (due_at)
     WHERE status IN ('waiting', 'calling');
 CREATE INDEX llm_request_in_turn ON selfheal.llm_request ((kind <> 'drift'), due_at)
     WHERE status = 'waiting';
+CREATE INDEX llm_request_put_off ON selfheal.llm_request (models_seen) WHERE status = 'waiting';
 CREATE INDEX llm_request_in_flight ON selfheal.llm_request (request_id) WHERE status = 'calling';
 CREATE INDEX llm_request_by_record ON selfheal.llm_request (record_id) WHERE record_id IS NOT NULL;
 COMMENT ON TABLE selfheal.llm_request IS

@@ -3,7 +3,8 @@
 CREATE FUNCTION selfheal.reconsider_model_work() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE selfheal.llm_request
-    SET due_at = clock_timestamp(), deferred = false, patient_until = NULL, reason = NULL
+    SET due_at = clock_timestamp(), deferred = false, patient_until = NULL, reason = NULL,
+        models_seen = NULL
     WHERE request_id IN (SELECT request_id FROM selfheal.llm_request WHERE status = 'waiting'
                          FOR UPDATE SKIP LOCKED);
     SELECT selfheal.wake_worker();

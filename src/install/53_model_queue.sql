@@ -90,6 +90,12 @@ BEGIN
         finished_at = CASE WHEN NOT is_ours THEN clock_timestamp() END
     FROM lost WHERE lost.request_id = llm_request.request_id;
 
+    -- A change of models cannot see a request that is put off before it commits.
+    IF (SELECT min(models_seen) FROM selfheal.llm_request WHERE status = 'waiting')
+       < (SELECT count(*) FROM selfheal.llm_model) THEN
+        PERFORM selfheal.reconsider_model_work();
+    END IF;
+
     SELECT min(due_at) INTO first_due FROM selfheal.llm_request WHERE status = 'waiting';
     IF first_due IS NULL THEN
         RETURN;

@@ -11,7 +11,7 @@
     "SELECT request_id, kind, request.schema_id,"                                                  \
     " coalesce(selfheal.version_to_ask(drift.schema_ref), schema_version), workflow,"              \
     " requested_by, drift_id, envelope, 'high' IN (request.risk, policy.risk), send_values,"       \
-    " drift.symptoms, selfheal.why_obsolete(request)"                                              \
+    " drift.symptoms, selfheal.why_obsolete(request), (SELECT count(*) FROM selfheal.llm_model)"   \
     " FROM selfheal.llm_request AS request LEFT JOIN selfheal.policy USING (schema_id)"            \
     " LEFT JOIN selfheal.drift USING (drift_id) "
 
@@ -75,7 +75,8 @@ read_request(SqlRows rows)
                          .high_risk = sql_bool(rows, 0, 8),
                          .send_values = sql_bool(rows, 0, 9),
                          .symptoms = sql_texts(rows, 0, 10),
-                         .obsolete = sql_text(rows, 0, 11)};
+                         .obsolete = sql_text(rows, 0, 11),
+                         .models_seen = sql_int(rows, 0, 12)};
     return request;
 }
 
@@ -181,17 +182,15 @@ queue_end_call(int64 call_id, const CallResult *result)
 void
 queue_postpone(const Request *request, TimestampTz due_at, const char *reason)
 {
-    /*
-     * The ten minutes cover a change of models that committed while this request was locked. One
-     * that has often failed comes later, in case it is what makes the model fail.
-     */
+    /* One that has often failed comes later, in case it is what makes the model fail. */
     sql_run("UPDATE selfheal.llm_request"
-            " SET due_at = least($2, clock_timestamp() + interval '10 min') + interval '20 ms'"
+            " SET models_seen = $4, due_at = $2 + interval '20 ms'"
             "  * (SELECT count(*) FROM selfheal.llm_call WHERE request_id = $1), reason = $3,"
             " patient_until = coalesce(patient_until, selfheal.end_of_patience()),"
             " deferred = deferred OR $2 > coalesce(patient_until, selfheal.end_of_patience())"
             " WHERE request_id = $1",
-            arg_int(request->id), arg_time(due_at), arg_text(reason));
+            arg_int(request->id), arg_time(due_at), arg_text(reason),
+            arg_int(request->models_seen));
 }
 
 void

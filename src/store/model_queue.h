@@ -22,7 +22,8 @@ typedef struct Request {
     const Jsonb *envelope;
     bool high_risk;
     bool send_values;
-    List *symptoms;       /* of its drift */
+    List *symptoms; /* of its drift */
+    int64 models_seen;
     const char *obsolete; /* why it must no longer be asked, or NULL */
 } Request;
 
