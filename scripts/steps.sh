@@ -28,6 +28,6 @@ make_on() {
 }
 
 finish() {
-    printf '%s\n' '' "${summary[@]}" "$passed passed, $failed failed, $skipped skipped"
+    printf '%s\n' '' "${summary[@]}" "$skipped skipped" "$passed passed, $failed failed"
     exit $((failed > 0))
 }
