@@ -244,6 +244,34 @@ def test_a_name_that_starts_like_an_enum_value_is_not_shown(db):
     assert db.rows("SELECT rules FROM selfheal.review") == []
 
 
+@pytest.mark.parametrize(
+    "field, key, opposite",
+    [
+        ("transaction_bytes", "tx_bytes", "rx_bytes"),
+        ("position", "pos", "neg"),
+        ("height", "ht", "ttc"),
+    ],
+)
+def test_an_opposite_beside_it_gives_an_abbreviation_its_other_sense(db, field, key, opposite):
+    register(db, record(**{field: NUMBER}))
+    assert explain(db, {key: 12, "dep": 7}) == ("repaired", {field: 12, "dep": 7})
+    assert load(db, {key: 12, opposite: 7}) == 1
+
+
+@pytest.mark.parametrize("wrapper", ["guarantor", "guardian", "estimate"])
+def test_another_party_or_a_forecast_is_no_envelope(db, wrapper):
+    register(db, record(name=STRING, city=STRING, total=NUMBER))
+    content = {"name": "Maren", "city": "Kiel", "total": 12.5}
+    assert explain(db, {"applicant": content, "loan_id": 4})[0] == "repaired"
+    assert load(db, {wrapper: content, "loan_id": 4}) == 1
+
+
+@pytest.mark.parametrize(("field", "held"), [("version", 1), ("diagnosis_code", 1), ("price", 0)])
+def test_a_label_that_came_as_a_number_may_have_lost_its_zeros(db, field, held):
+    register(db, record(**{field: STRING}))
+    assert load(db, {field: 2.1}) == held
+
+
 def test_a_learned_rule_turns_no_flag_into_text(db):
     register(db, record(code=STRING))
     assert load(db, {"code": 12}, {"code": False}) == 1

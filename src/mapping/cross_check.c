@@ -74,6 +74,76 @@ check_rivals(Overlay *overlay, Link *link, const List *leftovers)
     }
 }
 
+static List *
+with_sense(List *senses, const Dictionary *dictionary, const char *text)
+{
+    const Term *sense = text ? dictionary_find(dictionary, jvalue_cstring(text)) : nullptr;
+
+    return sense ? lappend(senses, unconstify(Term *, sense)) : senses;
+}
+
+/* All that the words of a key may stand for, if `ambiguous` only of those with several senses. */
+static List *
+senses_of(const Overlay *overlay, JValue key, bool ambiguous)
+{
+    const Dictionary *dictionary = overlay->matcher->knowledge.dictionary;
+    List *senses = NIL;
+    char *rest;
+
+    for (const char *word = strtok_r(name_as_phrase(key), "_", &rest); word;
+         word = strtok_r(nullptr, "_", &rest)) {
+        const Term *term = dictionary_find(dictionary, jvalue_cstring(word));
+
+        if (!term || (ambiguous && term->reading_count + (term->meaning != nullptr) < 2))
+            continue;
+        senses = with_sense(senses, dictionary, word);
+        senses = with_sense(senses, dictionary, term->meaning);
+        for (int i = 0; i < MAX_TERM_READINGS && i < term->reading_count; i++)
+            senses = with_sense(senses, dictionary, term->readings[i]);
+    }
+    return senses;
+}
+
+static bool
+contrasts_with_any(const Term *term, const List *others)
+{
+    ListCell *cell;
+
+    foreach (cell, others)
+        if (terms_contrast(term, lfirst(cell)))
+            return true;
+    return false;
+}
+
+/* Beside a new rx_bytes, tx_bytes is no transaction's; beside neg, pos is no position. */
+static void
+check_other_sense(Overlay *overlay, Link *link, const List *leftovers)
+{
+    List *senses = senses_of(overlay, link->place->key, true);
+    const KeyName *field = matcher_name(overlay->matcher, link->slot->key);
+    ListCell *cell;
+    ListCell *sense_cell;
+
+    foreach (sense_cell, senses) {
+        const Term *sense = lfirst(sense_cell);
+
+        if (words_contain(&field->words, sense->text) ||
+            words_contain(&field->concepts, sense->text))
+            continue;
+        foreach (cell, leftovers) {
+            const Place *other = lfirst(cell);
+
+            CHECK_FOR_INTERRUPTS();
+            if (other->parent == link->place->parent && other->scope != other &&
+                contrasts_with_any(sense, senses_of(overlay, other->key, false))) {
+                link_veto(link,
+                          psprintf("beside %s, the key may mean \"%s\"", other->path, sense->text));
+                return;
+            }
+        }
+    }
+}
+
 /* A new key such as `unit` or `currency` may change what the number beside it means. */
 static void
 check_measure_beside(Overlay *overlay, Link *link, const List *measures)
@@ -205,8 +275,10 @@ overlay_cross_check(Overlay *overlay)
             continue;
         if (!link->exact && (pairs += list_length(leftovers)) > MAX_RIVAL_PAIRS)
             link_veto(link, "there are too many other new keys to rule out a rival");
-        else if (!link->exact)
+        else if (!link->exact) {
             check_rivals(overlay, link, leftovers);
+            check_other_sense(overlay, link, leftovers);
+        }
         if (strcmp(link->origin, link->slot->path) != 0)
             check_measure_beside(overlay, link, measures);
         check_new_parents(link);

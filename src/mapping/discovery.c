@@ -73,8 +73,10 @@ situation_of(const Trial *base)
     for (int i = 0; i < base->survey.count; i++) {
         const Finding *finding = &base->survey.findings[i];
 
-        if (!finding->is_settled)
-            hash = hash_mix(hash, finding->spot->hash + outline(finding->value, OUTLINE_DEPTH));
+        /* Even a key that may stay, such as `unit`, can change what the one beside it means. */
+        hash =
+            hash_mix(hash, finding->spot->hash +
+                               (finding->is_settled ? 0 : outline(finding->value, OUTLINE_DEPTH)));
     }
     return hash;
 }

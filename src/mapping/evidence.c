@@ -334,6 +334,22 @@ splits_a_word(const Link *link)
            is_one_word_of(place->key, slot->parent->key, slot->key);
 }
 
+/* As amounts, 2.1 and 2.10 are one; as versions or codes they are two. */
+static bool
+may_have_lost_zeros(Overlay *overlay, const Link *link)
+{
+    JValue digits = link->fit.example;
+
+    if (digits.type != J_STRING || string_form(digits) != FORM_DECIMAL ||
+        link->slot->scope == link->slot)
+        return false;
+
+    const Words *words = &matcher_name(overlay->matcher, link->slot->key)->concepts;
+    const Word *last = &words->items[words->count - 1];
+
+    return (last->term->roles & ROLE_HEAD) || words_contain(words, "version");
+}
+
 static void
 weigh_values(Overlay *overlay, Link *link)
 {
@@ -362,7 +378,7 @@ weigh_values(Overlay *overlay, Link *link)
                                linitial(link->slot->shapes)))
         link_veto(link, becomes_string ? "a flag would become text"
                                        : "the text may be several items, or none");
-    if (becomes_string && may_be_rounded(fit->example))
+    if (becomes_string && (may_be_rounded(fit->example) || may_have_lost_zeros(overlay, link)))
         link_veto(link, "the number may have lost its last digits");
 }
 
