@@ -96,7 +96,7 @@ senses_of(const Overlay *overlay, JValue key, bool ambiguous)
 
         if (!term || (ambiguous && term->reading_count + (term->meaning != nullptr) < 2))
             continue;
-        senses = with_sense(senses, dictionary, word);
+        senses = lappend(senses, unconstify(Term *, term));
         senses = with_sense(senses, dictionary, term->meaning);
         for (int i = 0; i < MAX_TERM_READINGS && i < term->reading_count; i++)
             senses = with_sense(senses, dictionary, term->readings[i]);
@@ -104,42 +104,49 @@ senses_of(const Overlay *overlay, JValue key, bool ambiguous)
     return senses;
 }
 
-static bool
-contrasts_with_any(const Term *term, const List *others)
+static const Term *
+find_contrasting(const List *terms, const List *others)
 {
     ListCell *cell;
+    ListCell *other;
 
-    foreach (cell, others)
-        if (terms_contrast(term, lfirst(cell)))
-            return true;
-    return false;
+    foreach (cell, terms)
+        foreach (other, others)
+            if (terms_contrast(lfirst(cell), lfirst(other)))
+                return lfirst(cell);
+    return nullptr;
 }
 
-/* Beside a new rx_bytes, tx_bytes is no transaction's; beside neg, pos is no position. */
+/* Beside rx_bytes, tx_bytes is no transaction's; beside neg, pos is no position. */
 static void
 check_other_sense(Overlay *overlay, Link *link, const List *leftovers)
 {
     List *senses = senses_of(overlay, link->place->key, true);
     const KeyName *field = matcher_name(overlay->matcher, link->slot->key);
     ListCell *cell;
-    ListCell *sense_cell;
 
-    foreach (sense_cell, senses) {
-        const Term *sense = lfirst(sense_cell);
+    foreach (cell, senses) {
+        const Term *sense = lfirst(cell);
 
         if (words_contain(&field->words, sense->text) ||
             words_contain(&field->concepts, sense->text))
-            continue;
-        foreach (cell, leftovers) {
-            const Place *other = lfirst(cell);
+            senses = foreach_delete_current(senses, cell);
+    }
+    if (senses == NIL)
+        return;
+    foreach (cell, leftovers) {
+        const Place *other = lfirst(cell);
 
-            CHECK_FOR_INTERRUPTS();
-            if (other->parent == link->place->parent && other->scope != other &&
-                contrasts_with_any(sense, senses_of(overlay, other->key, false))) {
-                link_veto(link,
-                          psprintf("beside %s, the key may mean \"%s\"", other->path, sense->text));
-                return;
-            }
+        CHECK_FOR_INTERRUPTS();
+        if (other->parent != link->place->parent || other->scope == other)
+            continue;
+
+        const Term *sense = find_contrasting(senses, senses_of(overlay, other->key, false));
+
+        if (sense) {
+            link_veto(link,
+                      psprintf("beside %s, the key may mean \"%s\"", other->path, sense->text));
+            return;
         }
     }
 }
